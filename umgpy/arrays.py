@@ -13,8 +13,10 @@ def long_dot(a: Array, b: Array) -> Array:
     """Along the last axis, in pieces too short for BLAS to share among its threads, which would cost it more."""
     if (count := a.shape[-1] // _PIECE) < 1:
         return np.vecdot(a, b)
-    first, second = (each[..., : count * _PIECE].reshape(*each.shape[:-1], count, _PIECE) for each in (a, b))
-    return np.vecdot(first, second).sum(axis=-1) + np.vecdot(a[..., count * _PIECE :], b[..., count * _PIECE :])
+    end = count * _PIECE
+    first, second = (each[..., :end].reshape(*each.shape[:-1], count, _PIECE) for each in (a, b))
+    total = np.vecdot(first, second).sum(axis=-1)
+    return total + np.vecdot(a[..., end:], b[..., end:]) if end < a.shape[-1] else total
 
 
 def keep_freed_memory(n_values: int = 4_000_000) -> None:

@@ -1,7 +1,7 @@
 """Members that fall into groups, such as rows into clusters, and the sums that every reduction is made of."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,7 +10,8 @@ import numpy as np
 from umgpy.arrays import Array
 
 _SMALL = 4096
-_FIRST_LOOK = 4096
+FIRST_LOOKS = (64, 4096)
+"""What is sought among many members is as a rule among the first few."""
 _LONG_RUN = 8
 _CALL = 2500
 """A call to BLAS takes about as long as this many products in a long array."""
@@ -34,9 +35,21 @@ class Runs(NamedTuple):
 
 def run_starts(values: Array) -> Array | None:
     """Where each run of equal values starts, or None if the runs are too short to be of use."""
-    changes = np.ones(len(values), dtype=bool)
+    changes = np.empty(len(values), dtype=bool)
+    changes[:1] = True
     np.not_equal(values[1:], values[:-1], out=changes[1:])
     return np.flatnonzero(changes) if 0 < np.count_nonzero(changes) * _LONG_RUN <= len(values) else None
+
+
+def _products(factors: Sequence[Array | None], values: Array, overwrite: bool) -> Iterator[Array]:
+    """The last may be made in place, which is quicker. A row that is the factor itself then goes last."""
+    for k, factor in enumerate(factors, 1):
+        if factor is not None and overwrite and k == len(factors):
+            for row in sorted(values, key=lambda row: np.may_share_memory(row, factor)):
+                row *= factor
+            yield values
+        else:
+            yield values if factor is None else values * factor
 
 
 class Grouping:
@@ -71,10 +84,11 @@ class Grouping:
 
     def common(self, values: Array) -> Array | None:
         """From (members, …), each group's one value; None if some group has two."""
-        # Most values that vary within groups show it in the first members.
-        if len(values) > _FIRST_LOOK and self._common(self.of(np.arange(_FIRST_LOOK)), values[:_FIRST_LOOK]) is None:
+        if len(values) <= FIRST_LOOKS[-1]:
+            return self._common(self.codes, values)
+        if any(self._common(self.of(np.arange(count)), values[:count]) is None for count in FIRST_LOOKS):
             return None
-        if len(values) <= _FIRST_LOOK or self.runs is None:
+        if self.runs is None:
             return self._common(self.codes, values)
         changes = values[1:] != values[:-1]
         changes[self.runs.starts[1:] - 1] = False
@@ -111,19 +125,23 @@ class Grouping:
             for index in np.ndindex(values.shape[:-1]):
                 np.add.at(total[index], self.codes[span], values[index].astype(float, copy=False))
 
-    def add_products(self, total: Array, factors: Sequence[Array | None], values: Array, first: int = 0) -> None:
+    def add_products(
+        self, total: Array, factors: Sequence[Array | None], values: Array, first: int = 0, overwrite: bool = False
+    ) -> None:
         """`add` each factor times the (columns, members) values to its (columns, groups) total. None stands for 1."""
         runs, count = self.runs, values.shape[1]
-        if len(factors) == 1 or not runs or len(factors) * len(values) * self.n_members <= _CALL * len(runs.starts):
-            for own, factor in zip(total, factors, strict=True):
-                self.add(own, values if factor is None else values * factor, first)
+        if not runs or self.n_members * self.count <= _SMALL:
+            for own, products in zip(total, _products(factors, values, overwrite), strict=True):
+                self.add(own, products, first)
             return
         run, starts = runs.within(first, count)
-        stacked = np.array([np.ones(count) if factor is None else factor for factor in factors])
-        products = np.empty((len(starts), len(factors), len(values)))
-        for product, (start, stop) in zip(products, itertools.pairwise([*starts.tolist(), None]), strict=True):
-            np.matmul(stacked[:, start:stop], values[:, start:stop].T, out=product)
-        runs.groups.add(total, products.transpose(1, 2, 0), run)
+        if len(factors) == 1 or len(factors) * len(values) * self.n_members <= _CALL * len(runs.starts):
+            sums = np.array([np.add.reduceat(each, starts, axis=1) for each in _products(factors, values, overwrite)])
+        else:
+            stacked = np.array([np.ones(count) if factor is None else factor for factor in factors])
+            spans = itertools.starmap(slice, itertools.pairwise([*starts.tolist(), None]))
+            sums = np.array([stacked[:, span] @ values[:, span].T for span in spans]).transpose(1, 2, 0)
+        runs.groups.add(total, sums, run)
 
     @cached_property
     def _indicators(self) -> Array:

@@ -1,6 +1,7 @@
 """Figures that are merged from chunks, against those of the whole column."""
 
 from functools import reduce
+from itertools import combinations_with_replacement
 from operator import add
 
 import numpy as np
@@ -34,17 +35,28 @@ def test_a_few_points_give_the_whole_columns_polynomials(seed):
     np.testing.assert_allclose(recurrence(rule.points, 3, "x", rule.weights), recurrence(x, 3, "x"), rtol=1e-7)
 
 
-def test_the_fingerprint_tells_small_whole_numbers_apart():
-    samples = [[a, b, c] for a in range(12) for b in range(a + 1) for c in range(b + 1)]
-    assert len({fingerprint_from([outcome_sums(np.array(each, dtype=float))]) for each in samples}) == len(samples)
+@pytest.mark.parametrize(("origin", "step"), [(0, 1), (-5, 1), (1e8, 1), (0, 1e-12), (-3, 0.5)])
+def test_the_fingerprint_tells_round_numbers_apart(origin, step):
+    samples = origin + step * np.array(list(combinations_with_replacement(range(12), 4)), dtype=float)
+    assert len({fingerprint_from([outcome_sums(each)]) for each in samples}) == len(samples)
+
+
+def test_the_fingerprint_ignores_order_chunks_gaps_and_the_sign_of_zero():
+    x = np.append(np.random.default_rng(0).normal(size=300_000), 0.0)
+    other = np.append([-0.0, np.nan], x[-2::-1])
+    assert outcome_sums(x).tolist() == (outcome_sums(other[:7]) + outcome_sums(other[7:])).tolist()
 
 
 @pytest.mark.parametrize("seed", range(9))
 def test_a_columns_figures_add_across_blocks_and_chunks(seed, monkeypatch):
+    monkeypatch.setattr(tally, "_SPAN", 17)
     monkeypatch.setattr(tally, "_BLOCK", 170)
     x, chunks = column_and_chunks(seed)
-    assert tally.Tally.of(x).ends == (x.argmin(), x.argmax())
-    for found in (tally.Tally.of(x), reduce(add, map(tally.Tally.of, [x[:0], *chunks, x[:0]]))):
-        spread = found.spread
+    assert tally.Extremes.of(x).ends == (x.argmin(), x.argmax())
+    for parts in ([x], [x[:0], *chunks, x[:0]]):
+        extremes, moments = (reduce(add, map(kind.of, parts)) for kind in (tally.Extremes, tally.Moments))
+        spread = extremes.spread(moments)
         expected = [len(x), x.mean(), x.std(ddof=1), x.min(), x.max()]
-        np.testing.assert_allclose([found.count, spread.mean, spread.sd, spread.low, spread.high], expected, rtol=1e-9)
+        np.testing.assert_allclose(
+            [moments.count, spread.mean, spread.sd, spread.low, spread.high], expected, rtol=1e-9
+        )

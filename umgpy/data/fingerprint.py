@@ -7,22 +7,23 @@ import numpy as np
 
 from umgpy.arrays import Array
 
-_BLOCK = 1 << 15
-_ODD = np.uint64(0x9E3779B97F4A7C15)
+_BLOCK = 1 << 17
+_OFFSET = np.pi * 1e-7
 
 
 def outcome_sums(values: Array, may_have_gaps: bool = True) -> Array:
-    """The count, and the sum of the values' stirred bits modulo 2⁶⁴. They add across chunks."""
-    sums, (numbers, shifted) = np.zeros(2, dtype=np.uint64), np.empty((2, min(len(values), _BLOCK)))
+    """The count, and Σ bits(1 / (y + offset))² modulo 2⁶⁴. They add across chunks.
+
+    The division fills a round number's low bits. The square loses the sign bit, so the offset tells y from −y.
+    """
+    sums, room = np.zeros(2, dtype=np.uint64), np.empty(min(len(values), _BLOCK))
     for start in range(0, len(values), _BLOCK):
         block = values[start : start + _BLOCK]
         block = block[~np.isnan(block)] if may_have_gaps and np.isnan(block.max()) else block
-        bits, high = numbers[: len(block)].view(np.uint64), shifted[: len(block)].view(np.uint64)
-        np.add(block, 0.0, out=numbers[: len(block)])  # −0 becomes 0
-        bits ^= np.right_shift(bits, 32, out=high)
-        bits *= _ODD
-        bits ^= np.right_shift(bits, 29, out=high)
-        sums += np.array([len(bits), bits.sum()], dtype=np.uint64)
+        moved = np.add(block, _OFFSET, out=room[: len(block)])
+        with np.errstate(divide="ignore"):
+            bits = np.divide(1.0, moved, out=moved).view(np.uint64)
+        sums += np.array([len(bits), np.square(bits, out=bits).sum()], dtype=np.uint64)
     return sums
 
 

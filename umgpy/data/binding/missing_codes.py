@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from umgpy.data.binding.tally import Tally
+from umgpy.data.binding.tally import Extremes
 from umgpy.data.binding.values import Values
 from umgpy.errors import listing
 from umgpy.grammar.findings import Finding
@@ -38,16 +38,16 @@ class Suspects:
     """How often each code occurs, and the other values."""
 
     codes: Counter[float]
-    others: Tally
+    others: Extremes
 
     @classmethod
     def of(cls, values: Values) -> "Suspects":
-        if values.tally.low not in _CODES and values.tally.high not in _CODES:
-            return cls(Counter(), values.tally)
+        if values.extremes.low not in _CODES and values.extremes.high not in _CODES:
+            return cls(Counter(), values.extremes)
         is_code = np.isin(values.data, _CODES)
         codes, counts = np.unique(values.data[is_code], return_counts=True)
         found = Counter(dict(zip(codes.tolist(), counts.tolist(), strict=True)))
-        return cls(found, Tally.of(values.data[~is_code & ~values.missing()]))
+        return cls(found, Extremes.of(values.data[~is_code & ~values.missing()]))
 
     def __add__(self, other: "Suspects") -> "Suspects":
         return Suspects(self.codes + other.codes, self.others + other.others)

@@ -209,7 +209,7 @@ def level_fields(vertex: Vertex, values: Values) -> dict[str, Any]:
 
 
 def require_finite(values: Values, row_name: RowName) -> None:
-    if values.is_numeric and values.data.ndim == 1 and np.inf in (-values.tally.low, values.tally.high):
+    if values.is_numeric and values.data.ndim == 1 and np.inf in (-values.extremes.low, values.extremes.high):
         message = f"{values.name!r} is infinite in {row_name(int(np.argmax(np.isinf(values.data))))}."
         raise fault("infinite", values.name, message, "Correct it, or make it missing.")
 
@@ -221,8 +221,8 @@ def require_variation(name: str, varies: bool, value: str) -> None:
 
 
 def spread_of(values: Values, row_name: RowName) -> Spread:
-    if not values.tally.can_be_squared:
+    if not values.extremes.can_be_squared:
         require_finite(values, row_name)
         message = f"{values.name!r} is too large to square in {row_name(int(np.nanargmax(np.abs(values.data))))}."
         raise fault("infinite", values.name, message, "Correct it, or rescale the column.")
-    return values.tally.spread
+    return values.extremes.spread(values.moments())

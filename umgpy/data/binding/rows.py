@@ -130,7 +130,7 @@ def _counted(model: Model, rows: Rows) -> Rows:
         return rows
     for source in (model.by_name[edge.source] for edge in model.edges_into(outcome.name) if edge.slot == "weight"):
         counts = None if source.transform else rows.columns.get(source.column or source.name)
-        if source.is_covariate and counts and counts.is_numeric and counts.tally.low == 0 < counts.tally.high:
+        if source.is_covariate and counts and counts.is_numeric and counts.extremes.low == 0 < counts.extremes.high:
             rows = rows.take(np.flatnonzero(counts.data != 0))
     return rows
 

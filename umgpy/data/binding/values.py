@@ -13,7 +13,7 @@ from pandas.api import types
 
 from umgpy.arrays import Array
 from umgpy.data.binding.table import fault
-from umgpy.data.binding.tally import Tally
+from umgpy.data.binding.tally import Extremes, Moments
 from umgpy.grammar.writing import level_name
 
 Kind = Literal["numbers", "logical", "text", "declared", "ordered", "dates"]
@@ -40,19 +40,22 @@ class Values:
 
     @property
     def has_gaps(self) -> bool:
-        return math.isnan(self._tally_of_all.low) if self.is_numeric else self.data.min(initial=0) < 0
+        return math.isnan(self._extremes_of_all.low) if self.is_numeric else self.data.min(initial=0) < 0
 
     @cached_property
-    def _tally_of_all(self) -> Tally:
-        return Tally.of(self.data)
+    def _extremes_of_all(self) -> Extremes:
+        return Extremes.of(self.data)
 
     @cached_property
-    def tally(self) -> Tally:
+    def extremes(self) -> Extremes:
         """Of the numbers that are not missing."""
         if not self.has_gaps:
-            return self._tally_of_all
-        tally = Tally.of(self.data[known := np.flatnonzero(~self.missing())])
-        return replace(tally, ends=tuple(known[list(tally.ends)].tolist()))
+            return self._extremes_of_all
+        found = Extremes.of(self.data[known := np.flatnonzero(~self.missing())])
+        return replace(found, ends=tuple(known[list(found.ends)].tolist()))
+
+    def moments(self) -> Moments:
+        return Moments.of(self.data[~self.missing()] if self.has_gaps else self.data)
 
     def take(self, rows: Array) -> "Values":
         return replace(self, data=self.data[rows])

@@ -29,7 +29,7 @@ def open_parquet(request: Request) -> Iterator[Any]:
 
     # An open file, because Arrow would take some names for addresses. With a buffer, no column is fetched whole.
     with pa.OSFile(str(request.path)) as stream:
-        yield pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False)
+        yield pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 14, pre_buffer=False)
 
 
 def read_parquet(request: Request) -> pd.DataFrame:
@@ -45,14 +45,16 @@ def parquet_chunks(request: Request, rows: int | None) -> Iterator[tuple[pd.Data
         ranges = {name: each for name, each in ranges.items() if name not in source.schema_arrow.names}
         wanted = _wanted([*source.schema_arrow.names, *ranges], request)
         names, total, start = [name for name in wanted if name not in ranges], source.metadata.num_rows, 0
-        for table in (
-            map(pa.table, source.iter_batches(rows, columns=names)) if rows and total else [source.read(names)]
-        ):
+        # Handing the columns to a pool of one thread only costs time.
+        options = {"columns": names, "use_threads": pa.cpu_count() > 1}
+        tables = map(pa.table, source.iter_batches(rows, **options)) if rows and total else [source.read(**options)]
+        for table in tables:
             frame = to_pandas(table)
             for name in ranges.keys() & set(wanted):
                 frame[name] = ranges[name]["start"] + ranges[name]["step"] * np.arange(start, start + table.num_rows)
             start += table.num_rows
             yield frame, total
+            del table, frame  # so that the next takes their memory
 
 
 def read_arrow(request: Request) -> pd.DataFrame:

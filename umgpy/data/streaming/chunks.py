@@ -19,7 +19,7 @@ from umgpy.data.binding.table import Findings, Table
 from umgpy.data.binding.units import joined, units_of
 from umgpy.data.binding.values import Values
 from umgpy.data.bound import Units
-from umgpy.data.streaming.sources import CHUNK_ROWS, Chunk
+from umgpy.data.streaming.sources import CHUNK_ROWS
 from umgpy.errors import DataError
 from umgpy.grammar.elements import Plate, Vertex
 from umgpy.grammar.expressions import Expression
@@ -34,12 +34,6 @@ class Places(NamedTuple):
     origins: Sequence[str]
     origin: Array
     row: Array
-    start: int = 0
-    """What `row` is counted from."""
-
-    @classmethod
-    def of(cls, chunk: Chunk) -> "Places":
-        return cls([chunk.origin], np.broadcast_to(np.int32(0), len(chunk.frame)), _count(chunk.frame), chunk.start)
 
     @classmethod
     def joined(cls, parts: Sequence["Places"]) -> "Places":
@@ -48,7 +42,17 @@ class Places(NamedTuple):
         return cls(list(names), np.concatenate(origin), np.concatenate([part.row for part in parts]))
 
     def take(self, rows: Array) -> "Places":
-        return Places(self.origins, self.origin[rows], self.row[rows] + self.start)
+        return Places(self.origins, self.origin[rows], self.row[rows])
+
+
+class Span(NamedTuple):
+    """The places of a chunk's rows, which follow one another."""
+
+    origin: str
+    start: int
+
+    def take(self, rows: Array) -> Places:
+        return Places([self.origin], np.zeros(len(rows), np.int32), rows + self.start)
 
 
 def _count(frame: pd.DataFrame) -> Array:
@@ -64,7 +68,7 @@ def _one_chunk() -> Array:
 class PlacedTable(Table):
     is_lent = False
 
-    def __init__(self, frame: pd.DataFrame, places: Places) -> None:
+    def __init__(self, frame: pd.DataFrame, places: Places | Span) -> None:
         super().__init__(frame, ())
         self.places = places
 
@@ -73,8 +77,8 @@ class PlacedTable(Table):
         return _count(self.frame)
 
     def row_name(self, position: int) -> str:
-        origins, origin, row, start = self.places
-        return f"row {start + row[position]} (counting from 0) of {origins[origin[position]]}"
+        origins, (origin,), (row,) = self.places.take(np.array([position]))
+        return f"row {row} (counting from 0) of {origins[origin]}"
 
 
 def cells_of(rows: Rows) -> Units:

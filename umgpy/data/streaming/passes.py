@@ -132,15 +132,16 @@ def _cluster_means(binder: InformedBinder, key: str, units: Units, survey: Surve
 
 
 def _state(expression: Expression, name: str, key: str, sums: Any) -> tuple[float, ...]:
-    if (tally := sums.get(("tally", f"input of {key}"))) is None:
+    if (extremes := sums.get(("extremes", f"input of {key}"))) is None:
         raise DataError(f"{key} has no values that are small enough to square.", "Rescale the column.")
-    if expression.op == "poly" and tally.low < tally.high:
+    if expression.op == "poly" and extremes.low < extremes.high:
         rule = sums["quadrature", key]
         return bases.recurrence(rule.points, expression.width or 1, name, rule.weights)
     quantiles = ranks.quantiles(bases.knot_shares(expression)) if (ranks := sums.get(("order", key))) else None
     # The extremes give a spline its boundaries, and raise the error for a constant.
-    state = bases.learn(expression, np.array([tally.low, tally.high]), name, quantiles)
-    return (tally.mean, tally.spread.sd)[: len(state)] if expression.op in ("center", "scale") else state
+    state = bases.learn(expression, np.array([extremes.low, extremes.high]), name, quantiles)
+    moments = sums["moments", f"input of {key}"]
+    return (float(moments.mean), moments.sd)[: len(state)] if expression.op in ("center", "scale") else state
 
 
 def _coding(plan: Plan) -> Any:
@@ -166,11 +167,11 @@ class _SkeletonBinder(InformedBinder):
         return super().sized(plate) if plate.column else plate.replace(size=self.survey.n_rows)
 
     def described(self, vertex: Vertex, values: Values, alone: bool) -> tuple[Values, Fields]:
-        before = len(self.findings)
+        before, overall = len(self.findings), self.survey.sums.overall
         values, fields = super().described(vertex, values, alone)
-        if "spread" in fields and (tally := self.survey.sums.overall.get(("tally", vertex.name))):
+        if "spread" in fields and (extremes := overall.get(("extremes", vertex.name))):
             self.findings[before:] = [each for each in self.findings[before:] if each.rule != "missing code"]
             if vertex.observed and (vertex.is_outcome or self.uses.get(vertex.name) != "known"):
-                self.findings += self.survey.sums.overall["suspects", vertex.name].findings(values.name)
-            fields["spread"] = tally.spread
+                self.findings += overall["suspects", vertex.name].findings(values.name)
+            fields["spread"] = extremes.spread(overall["moments", vertex.name])
         return values, fields

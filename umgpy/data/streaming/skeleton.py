@@ -7,6 +7,7 @@ most faults) it decides alike about these, so the ordinary binder serves.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,10 @@ from umgpy.data.binding.values import Values
 from umgpy.data.labels import set_labels
 from umgpy.data.streaming.chunks import ChunkCoder, PlacedTable, Places
 from umgpy.errors import LimitError
-from umgpy.grouping import Grouping
+from umgpy.grouping import FIRST_LOOKS, Grouping
 
 MOST_LEVELS = 200_000
 _ORDINARY_ROWS = 300
-_FIRST_LOOK = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +40,10 @@ class Skeleton:
         cells, table = binder.cells.grouping, binder.rows.table
         assert isinstance(table, PlacedTable)
         others = np.unique(np.concatenate(list(_witnesses(cells, variables))).astype(np.intp))
-        kept = binder.rows.positions[np.append(cells.firsts, others[cells.firsts[cells.of(others)] != others])]
+        kept = np.append(cells.firsts, others[cells.firsts[cells.of(others)] != others])
+        kept = kept if len(binder.rows) == len(table) else binder.rows.positions[kept]
         names = columns_read(binder.model, table)
-        columns = {name: table.series(name).array.take(kept) for name in names}
+        columns = {name: _taken(table.series(name), kept) for name in names}
         labels = {name: table.label(name) for name in names}, {name: table.value_labels(name) for name in names}
         return cls(columns, labels, table.places.take(kept))
 
@@ -67,15 +68,15 @@ def _witnesses(cells: Grouping, variables: Mapping[str, Values]) -> Iterator[Any
     for values in variables.values():
         yield _varying(values.data, cells)
         if values.is_numeric:
-            yield values.tally.ends
-            yield _between(values.data, values.tally.low, values.tally.high)
+            yield values.extremes.ends
+            yield _between(values.data, values.extremes.low, values.extremes.high)
         else:
             yield _of_each_level(values)
 
 
 def _first(test: Callable[[slice], Array], count: int) -> list[int]:
-    """The first row that passes, if any does. It is usually among the first few."""
-    for start, stop in ((0, _FIRST_LOOK), (_FIRST_LOOK, count)):
+    """The first row that passes, if any does."""
+    for start, stop in pairwise((0, *FIRST_LOOKS, count)):
         if (passes := test(slice(start, stop))).any():
             return [start + int(passes.argmax())]
     return []
@@ -98,7 +99,7 @@ def _between(data: Array, low: float, high: float) -> list[int]:
 
 def _of_each_level(values: Values) -> Array:
     rows = np.full(len(values.levels) + 1, -1)
-    for codes in (values.data[:_FIRST_LOOK], values.data):
+    for codes in (values.data[: FIRST_LOOKS[-1]], values.data):
         if (rows[:-1] < 0).any():
             rows[codes[::-1]] = np.arange(len(codes) - 1, -1, -1)
     if len(found := rows[rows >= 0]) > MOST_LEVELS:
@@ -110,10 +111,21 @@ def _of_each_level(values: Values) -> Array:
     return found
 
 
+def _taken(column: pd.Series, rows: Array) -> Any:
+    return column.to_numpy()[rows] if _is_numbers(column.dtype) else column.array.take(rows)
+
+
+def _is_numbers(dtype: Any) -> bool:
+    """As NumPy holds them, which spares pandas' checks."""
+    return isinstance(dtype, np.dtype) and dtype.kind in "fiu"
+
+
 def _joined(parts: Sequence[Any]) -> Any:
     """Declared categories stay so, even where each chunk declares only its own."""
-    whole = pd.concat([pd.Series(part, dtype=part.dtype, copy=False) for part in parts], ignore_index=True)
     types = [part.dtype for part in parts]
+    if all(_is_numbers(each) and each == types[0] for each in types):
+        return np.concatenate(parts)
+    whole = pd.concat([pd.Series(part, dtype=part.dtype, copy=False) for part in parts], ignore_index=True)
     if isinstance(whole.dtype, pd.CategoricalDtype) or not all(isinstance(t, pd.CategoricalDtype) for t in types):
         return whole
     declared = sorted((each.categories for each in types), key=len, reverse=True)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote
@@ -22,12 +23,12 @@ from umgpy.errors import ArgumentError, FileError, listing
 
 MOST_VALUES_READ_WHOLE = 100_000_000
 """In the needed columns of one Parquet file. A fit in memory takes some 25 bytes for each."""
-CHUNK_ROWS = 1 << 20
+CHUNK_ROWS = 1 << 21
 _CHUNK_VALUES = 1 << 23
-_LONGER = 5
+_LONGER = 3
 _MOST_THREADS = 3
 _FIRST_ROWS = 1 << 16
-_LEAST_MERGED = 200_000
+_LEAST_MERGED = 1 << 23
 _MERGED_AT_ONCE = 4
 
 _Part = TypeVar("_Part", bound=Sized)
@@ -61,21 +62,19 @@ class Files:
         scattered: bool,
     ) -> _Part:
         """Where clusters are `scattered`, every chunk meets most of them, so fewer and longer chunks are quicker."""
-        sizes, parts = [path.stat().st_size for path in self.paths], []
+        parts, held, merged = [], 0, 0
         rows = min(CHUNK_ROWS, _CHUNK_VALUES // len(columns)) * (_LONGER if scattered else 1)
-        chunks = (
-            (chunk, share * size)
-            for path, size in zip(self.paths, sizes, strict=True)
-            for chunk, share in _chunks(path, columns, rows, self.ids)
-        )
+        chunks = chain.from_iterable(_chunks(path, columns, rows, self.ids) for path in self.paths)
         keep_freed_memory()
-        with progress(sum(sizes)) as advance:
+        with progress(sum(path.stat().st_size for path in self.paths)) as advance:
             for part, size in _side_by_side(lambda each: (summarise(each[0]), each[1]), chunks):
                 parts.append(part)
+                held += len(part)
                 advance(size)
                 # Waiting until the new parts outweigh the merged one keeps both the work and the memory linear.
-                if len(parts) > 500 or sum(map(len, parts[1:])) > max(2 * len(parts[0]), _LEAST_MERGED):
-                    parts = [merge(parts)]
+                if len(parts) > 500 or held > max(2 * merged, _LEAST_MERGED):
+                    parts, held = [merge(parts)], 0
+                    merged = len(parts[0])
         return merge(parts)
 
 
@@ -213,14 +212,15 @@ def _in_folder(folder: Path) -> list[Path]:
 def _chunks(
     path: Path, columns: Collection[str] | None, rows: int, ids: Collection[str]
 ) -> Iterator[tuple[Chunk, float]]:
-    """With each one's share of the file."""
-    keys, start = _partition_keys(path, columns), 0
+    """With each one's share of the file's bytes."""
+    keys, size, start = _partition_keys(path, columns), path.stat().st_size, 0
     own = None if columns is None else [name for name in columns if folded(name) not in map(folded, keys)]
     for frame, total in read_chunks(path, own, rows, ids):
         if absent := {name: value for name, value in keys.items() if name not in frame.columns}:
             frame = frame.assign(**absent)
-        yield Chunk(frame, repr(str(path)), start), len(frame) / total if total else 1.0
+        yield Chunk(frame, repr(str(path)), start), size * len(frame) / total if total else size
         start += len(frame)
+        del frame  # so that the next takes its memory
 
 
 def _partition_keys(path: Path, columns: Collection[str] | None) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from umgpy.data.binding.table import Findings
 from umgpy.data.binding.values import Values
 from umgpy.data.bound import Bound, Units
 from umgpy.data.fingerprint import outcome_sums
-from umgpy.data.streaming.chunks import ChunkCoder, ChunkReader, Constants, PlacedTable, Places, cells_of
+from umgpy.data.streaming.chunks import ChunkCoder, ChunkReader, Constants, PlacedTable, Span, cells_of
 from umgpy.data.streaming.skeleton import Skeleton
 from umgpy.data.streaming.sources import Chunk
 from umgpy.data.streaming.tallies import Quadrature, Ranks, Sketch
@@ -40,7 +40,8 @@ class Reducer(Protocol):
     def coding(self) -> Any:
         """Equal for two reducers if the sums of one serve for the other."""
 
-    def __call__(self, bound: Bound, cells: Units) -> Sums: ...
+    def __call__(self, bound: Bound, cells: Units) -> Sums:
+        """Among them may be ("moments", vertex), which then need no pass of their own."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +59,9 @@ class Survey:
     """Why some chunk could not be coded. The reducer's sums then lack its rows."""
 
     def __len__(self) -> int:
-        """Roughly its size, in rows."""
-        return len(self.skeleton or ()) + 100 * len(self.sums.overall)
+        """Roughly its size, in numbers."""
+        held = len(self.skeleton) * (len(self.skeleton.columns) + 2) if self.skeleton else 0
+        return held + sum(each.size for each in self.sums.by_cell.values()) + 1000 * len(self.sums.overall)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +77,7 @@ class Plan:
 
     def rows(self, chunk: Chunk) -> tuple[Rows, dict[str, int]]:
         findings = Findings()
-        everything = read_rows(self.model, PlacedTable(chunk.frame, Places.of(chunk)), findings)
+        everything = read_rows(self.model, PlacedTable(chunk.frame, Span(chunk.origin, chunk.start)), findings)
         raise_errors([replace(each, message=f"In {chunk.origin}: {each.message}") for each in findings], DataError)
         return analysed_rows(self.model, everything, self.listwise)
 
@@ -153,10 +155,11 @@ def _add_tallies(sums: Sums, binder: ChunkCoder, variables: Mapping[str, Values]
     for name, values in variables.items():
         is_wanted = values.is_numeric and (name in binder.columns or name.startswith("input of "))
         # Binding the skeleton reports values that are too large.
-        if is_wanted and values.tally.count and values.tally.can_be_squared:
-            sums.overall["tally", name], sums.overall["suspects", name] = values.tally, Suspects.of(values)
+        if is_wanted and values.extremes.count and values.extremes.can_be_squared:
+            sums.overall["extremes", name], sums.overall["suspects", name] = values.extremes, Suspects.of(values)
+            sums.overall["moments", name] = sums.overall.get(("moments", name)) or values.moments()
     for key, (_, expression, x) in binder.waiting.items():
-        if expression.op == "poly" and ("tally", f"input of {key}") in sums.overall:
+        if expression.op == "poly" and ("extremes", f"input of {key}") in sums.overall:
             sums.overall["quadrature", key] = Quadrature.of(x[~np.isnan(x)], (expression.width or 1) + 1)
         elif len(bases.knot_shares(expression)) and len(inside := bases.within_bounds(expression, x)):
             brackets = binder.learnt.brackets.get(key)

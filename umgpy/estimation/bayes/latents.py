@@ -13,7 +13,7 @@ import numpy as np
 
 from umgpy.arrays import Array
 from umgpy.likelihood.base import Effects
-from umgpy.likelihood.elimination.batched import half_solve, times, transposed_times
+from umgpy.likelihood.elimination.batched import half_solve, log_determinants, times, transposed_times
 from umgpy.likelihood.generalised.structure import Block
 
 
@@ -64,7 +64,7 @@ class Standardised:
         root = self._root(values)
         relative = self.undo @ root
         pressed = np.einsum("ijn,jk->ikn", self.precision, relative)
-        inverse, determinants = half_solve(np.einsum("ji,jkn->ikn", relative, pressed) + self.identity, self.identity)
+        inverse, diagonal = half_solve(np.einsum("ji,jkn->ikn", relative, pressed) + self.identity, self.identity)
         score = self.score + (position @ self.score_slopes).reshape(self.score.shape)
         centre = _apply(inverse, relative.T @ score)
         shifted = centre + noise.reshape(centre.shape)
@@ -83,7 +83,7 @@ class Standardised:
             d_cells = self.block.covariance.pull_back(undone.T @ (root.T @ d_root * self.half_lower) @ undone)
             return d_noise.ravel(), d_cells, self.score_slopes @ (relative @ d_score).ravel()
 
-        return Residuals((root @ v).T, -0.5 * (np.vdot(v, v) + determinants.sum()), pull)
+        return Residuals((root @ v).T, -0.5 * (np.vdot(v, v) + log_determinants(diagonal).sum()), pull)
 
 
 def _apply(matrices: Array, vectors: Array) -> Array:

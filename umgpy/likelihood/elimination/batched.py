@@ -49,20 +49,24 @@ def summed_kronecker(a: Array, b: Array) -> Array:
 
 
 def half_solve(matrix: Array, right: Array) -> tuple[Array, Array]:
-    """L⁻¹ B and log |M|, where M = L Lᵀ. Raises LinAlgError unless every M is positive definite."""
+    """L⁻¹ B and the diagonal of L, where M = L Lᵀ. Raises LinAlgError unless every M is positive definite."""
     width = len(matrix)
     rows = np.empty((width, width + right.shape[1], matrix.shape[2]))
     rows[:, :width], rows[:, width:] = matrix, right
-    determinant: Array | float = 0.0
+    diagonal = np.empty((width, matrix.shape[2]))
     for i in range(width):
         row = rows[i, i:]
         if i:
             row -= times(rows[None, :i, i], rows[:i, i:])[0]
         if not row[0].min() > 0:
             raise np.linalg.LinAlgError("The matrix is not positive definite.")
-        determinant = determinant + np.log(row[0])
-        row /= np.sqrt(row[0])
-    return rows[:, width:], np.asarray(determinant)
+        row[1:] /= np.sqrt(row[0], out=diagonal[i])
+    return rows[:, width:], diagonal
+
+
+def log_determinants(diagonal: Array) -> Array:
+    """log |L Lᵀ| from L's diagonal."""
+    return 2 * np.log(diagonal).sum(axis=0)
 
 
 def covariance_root(covariance: Array) -> Array | None:

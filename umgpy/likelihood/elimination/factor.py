@@ -16,6 +16,7 @@ from umgpy.arrays import Array
 from umgpy.grouping import Grouping
 from umgpy.likelihood.elimination.batched import (
     half_solve,
+    log_determinants,
     summed_products,
     times,
     times_transposed,
@@ -32,7 +33,8 @@ class Level(NamedTuple):
     """A"""
     half: Array
     """F"""
-    log_determinants: Array
+    diagonal: Array
+    """Of L."""
     parent: Grouping | None
     outward: Array
     """H towards the ancestors."""
@@ -77,10 +79,10 @@ class Factor:
             root, prior = root_and_prior(roots[k])
             matrix = transposed_times(root, times(own, root))
             np.einsum("iin->in", matrix)[:] += prior
-            half, determinants = half_solve(matrix, root.swapaxes(0, 1))
+            half, diagonal = half_solve(matrix, root.swapaxes(0, 1))
             parent = layout.parents[level] if level < len(layout.parents) else None
             links = layout.crossing.links[level] if layout.crossing else None
-            self.levels.append(Level(k, own, half, determinants, parent, outward, links, across[:width]))
+            self.levels.append(Level(k, own, half, diagonal, parent, outward, links, across[:width]))
             if links and schur is not None:
                 half_across = _at_links(links, half, across[:width])
                 passed = links.gram(half_across)
@@ -98,12 +100,12 @@ class Factor:
     @property
     def log_determinant(self) -> float:
         """log |I + Λᵀ A Λ| = log |V| − log |R|. Flat effects add log |Zᵀ V⁻¹ Z| of their own, as in REML."""
-        chain = sum(float(level.log_determinants.sum()) for level in self.levels)
+        chain = sum(float(log_determinants(level.diagonal).sum()) for level in self.levels)
         return chain + (self.remainder.log_determinant if self.remainder else 0.0)
 
     def log_determinants(self) -> Array:
         """The same for each outermost unit, where no plates cross."""
-        return _to_top(self.levels, [level.log_determinants for level in self.levels])
+        return _to_top(self.levels, [log_determinants(level.diagonal) for level in self.levels])
 
     def reduce(self, vectors: Sequence[Array]) -> "Reduced":
         """Carry right-hand sides b = Zᵀ R⁻¹ r through the elimination."""

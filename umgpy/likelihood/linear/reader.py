@@ -70,8 +70,8 @@ class Reader:
         right, total = np.zeros((len(own), width, units.count)), np.zeros((width, width))
         others = next(k for k in range(width) if k not in own)
         for start, columns in self._blocks(units, rows):
-            units.add_products(right[:, 1:], [None, *(columns[k] for k in own[1:])], columns[1:], start)
             total[others:, others:] += summed_products(columns[None, others:], columns[None, others:])
+            units.add_products(right[:, 1:], [None, *(columns[k] for k in own[1:])], columns[1:], start, overwrite=True)
         right[0, 0], right[1:, 0] = units.sizes, right[0, own[1:]]
         total[:others] = right[:others].sum(axis=2)
         total[others:, :others] = total[:others, others:].T
@@ -85,7 +85,7 @@ class Reader:
         combinations, shift, count = self.equation.columns, self.bases.columns.shift, units.n_members
         # Scattered sums are quickest if each of them has all the totals to itself for a long stretch.
         stretch = 0 if units.runs else min(4 * units.count, count // len(shift) ** 2)
-        step = max(_CHUNK // (len(shift) - 1), _LEAST_ROWS, stretch)
+        step = max(4 * _CHUNK // (len(shift) - 1), _LEAST_ROWS, stretch)
         read = {each.vertex for combination in combinations for feature in combination for each in feature}
         bound = replace(self.bound, units={name: each for name, each in self.bound.units.items() if name in read})
         room = np.empty((len(shift), min(step, count)))

@@ -12,6 +12,7 @@ import pandas as pd
 from scipy.linalg import helmert
 
 from umgpy.arrays import Array
+from umgpy.data.binding.tally import Moments
 from umgpy.data.bound import Bound, Units, needs_rows
 from umgpy.data.streaming.passes import Stream
 from umgpy.data.streaming.survey import Sums
@@ -38,37 +39,18 @@ class Condensed(Bound):
         return self.columns[repr(feature)]
 
 
-@dataclass(frozen=True, eq=False)
-class _Moments:
-    count: int
-    mean: Array
-    scatter: Array
-
-    @classmethod
-    def of(cls, rows: Array) -> "_Moments":
-        """From (variables, rows). Measured from the first row, a constant has no scatter at all."""
-        shifted = rows - rows[:, :1]
-        mean = shifted.mean(axis=1)
-        shifted -= mean[:, None]
-        return cls(rows.shape[1], mean + rows[:, 0], shifted @ shifted.T)
-
-    def __add__(self, other: "_Moments") -> "_Moments":
-        count, gap = self.count + other.count, other.mean - self.mean
-        between = np.outer(gap, gap) * (self.count * other.count / count)
-        return _Moments(count, self.mean + gap * (other.count / count), self.scatter + other.scatter + between)
-
-    def rows(self, counts: Array, means: Array) -> tuple[Array, Array, Array]:
-        """(rows, variables), each row's place among the cells with these counts and means, and its frequency."""
-        gaps, largest = means - self.mean, int(counts.argmax())
-        within = self.scatter - gaps.T * counts @ gaps
-        varies = within.diagonal() > 1e-12 * self.scatter.diagonal()
-        # The corners of a simplex
-        width = min(self.count - len(counts), len(self.mean))
-        root = square_root(within * np.outer(varies, varies) / counts[largest])[len(self.mean) - width :] * varies
-        places = np.append(np.delete(np.arange(len(counts)), largest), np.full(width + 1, largest))
-        rows = means[places]
-        rows[-width - 1 :] += np.sqrt(width + 1) * helmert(width + 1).T @ root
-        return rows, places, counts[places] / np.bincount(places)[places]
+def _rows_with(moments: Moments, counts: Array, means: Array) -> tuple[Array, Array, Array]:
+    """(rows, variables), each row's place among the cells with these counts and means, and its frequency."""
+    gaps, largest, size = means - moments.mean, int(counts.argmax()), len(moments.mean)
+    within = moments.scatter - gaps.T * counts @ gaps
+    varies = within.diagonal() > 1e-12 * moments.scatter.diagonal()
+    # The corners of a simplex
+    width = min(moments.count - len(counts), size)
+    root = square_root(within * np.outer(varies, varies) / counts[largest])[size - width :] * varies
+    places = np.append(np.delete(np.arange(len(counts)), largest), np.full(width + 1, largest))
+    rows = means[places]
+    rows[-width - 1 :] += np.sqrt(width + 1) * helmert(width + 1).T @ root
+    return rows, places, counts[places] / np.bincount(places)[places]
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +91,7 @@ class _ByPattern:
         members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
         for row, rows in zip(first, members, strict=True):
             key = ("pattern", int(group[row]), gaps[:, row].tobytes())
-            sums.overall[key] = _Moments.of(own := data[:, rows])
+            sums.overall[key] = Moments.of_several(own := data[:, rows])
             if self.origin is not None:
                 units = Grouping(cells.codes[rows], cells.count)
                 sums.by_cell[key] = np.vstack([units.sizes, units.sum(own - self.origin[:, None])])
@@ -128,7 +110,7 @@ class _ByPattern:
             cells = np.flatnonzero(sums.by_cell[key][0])
             counts = sums.by_cell[key][0, cells]
             means = ((sums.by_cell[key][1:, cells] / counts).T + self.origin) * ~is_missing
-        rows, places, frequencies = moments.rows(counts, means)
+        rows, places, frequencies = _rows_with(moments, counts, means)
         return np.where(is_missing, np.nan, rows), cells[places], frequencies, np.full(len(rows), key[1])
 
 

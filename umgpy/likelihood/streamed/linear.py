@@ -4,17 +4,20 @@ A chunk cannot know the units of all rows, nor whether plates nest. So it takes 
 effect belonged to the cell, the combination of ids, and the cells are summed to their units at the end.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
 
 from umgpy.arrays import Array
+from umgpy.data.binding.tally import Moments
 from umgpy.data.bound import Bound, Units, needs_rows
 from umgpy.data.streaming.passes import Stream
 from umgpy.data.streaming.survey import Sums, Survey
 from umgpy.errors import listing
-from umgpy.grammar.system import System
+from umgpy.grammar.system import Column, System
 from umgpy.grouping import Grouping
 from umgpy.likelihood.compiled import Compiled, Piece
 from umgpy.likelihood.compiler import arrange, without_aliased
@@ -63,7 +66,7 @@ class Products:
         blocks = [block.columns for block in equation.blocks]
         return equation.columns, blocks, equation.variance, equation.weight, self.labels
 
-    @property
+    @cached_property
     def twins(self) -> list[int] | None:
         """Where Zᵀ Z stands in Zᵀ C, if it does, so that it need not be kept."""
         return None if self.equation.weight else twins(self.equation, self.bases, range(len(self.equation.blocks)))
@@ -86,7 +89,18 @@ class Products:
             sums.by_cell.update({("right", kind, k): each for k, each in enumerate(found.right)})
             sums.overall["total", kind] = found.total
             sums.overall["count", kind] = np.array([found.count, found.log_determinant])
+        if weights is None:
+            totals = [each for key, each in sums.overall.items() if key[0] == "total"]
+            sums.overall.update(self._moments(np.sum(totals, axis=0)))
         return sums
+
+    def _moments(self, total: Array) -> Iterator[tuple[tuple[str, str], Moments]]:
+        """Cᵀ C holds the sum and the squares of each vertex that is a column of C as it stands."""
+        basis = self.bases.columns
+        for k, combination in enumerate(self.equation.columns if basis.has_constant and basis.mixture is None else ()):
+            match list(combination.items()):
+                case [((Column(vertex=vertex, form="value"),), 1)]:
+                    yield ("moments", vertex), Moments.around(basis.shift[k], round(total[0, 0]), *total[[0, k], k])
 
 
 def _on_cells(equation: Equation, cells: Units) -> Layout:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from umgpy.arrays import Array
-from umgpy.data.binding.tally import Tally
+from umgpy.data.binding.tally import Moments
 from umgpy.data.bound import Bound, Unheld, Units
 from umgpy.data.streaming.survey import Sums
 from umgpy.grammar.parameters import ParameterMap
@@ -30,7 +30,7 @@ def mean_variances(fit: "Fit", bound: Unheld) -> Mapping[str, float]:
     absorbed = {cell: found.estimate for cell, found in fit.basis.absorbed.items()}
     sums = bound.stream.again(_RowVariances(fit.parameters, fit.values, absorbed)).sums.overall
     means = {key[1]: total / fit.n_obs for key, total in sums.items() if key[0] == "variance"}
-    return means | {FIXED: sums["fixed", ""].spread.sd ** 2}
+    return means | {FIXED: sums["fixed", ""].sd ** 2}
 
 
 def _is_plain(likelihood: NormalLikelihood) -> bool:
@@ -77,4 +77,4 @@ class _RowVariances:
         sums: dict[Any, Any] = {
             ("variance", name): float(np.sum(each)) for name, each in parts.items() if name != FIXED
         }
-        return Sums({}, sums | {("fixed", ""): Tally.of(eta)})
+        return Sums({}, sums | {("fixed", ""): Moments.of(eta)})
