@@ -13,6 +13,7 @@ _SMALL = 4096
 FIRST_LOOKS = (64, 4096)
 """What is sought among many members is as a rule among the first few."""
 _LONG_RUN = 8
+_CACHED = 1 << 16
 _CALL = 2500
 """A call to BLAS takes about as long as this many products in a long array."""
 
@@ -35,6 +36,8 @@ class Runs(NamedTuple):
 
 def run_starts(values: Array) -> Array | None:
     """Where each run of equal values starts, or None if the runs are too short to be of use."""
+    if len(values) > _CACHED and all(run_starts(part) is None for part in (values[:_CACHED], values[-_CACHED:])):
+        return None
     changes = np.empty(len(values), dtype=bool)
     changes[:1] = True
     np.not_equal(values[1:], values[:-1], out=changes[1:])
@@ -78,9 +81,9 @@ class Grouping:
         """The first member of each group. Every group must have one."""
         if self.runs is not None:
             return self.runs.starts[self.runs.groups.firsts]
-        firsts = np.empty(self.count, dtype=np.intp)
-        firsts[self.codes[::-1]] = np.arange(self.n_members - 1, -1, -1)
-        return firsts
+        firsts = np.empty(self.count, dtype=np.min_scalar_type(-1 - self.n_members))  # narrow is quicker
+        firsts[self.codes[::-1]] = np.arange(self.n_members - 1, -1, -1, dtype=firsts.dtype)
+        return firsts.astype(np.intp)
 
     def common(self, values: Array) -> Array | None:
         """From (members, …), each group's one value; None if some group has two."""
@@ -119,10 +122,12 @@ class Grouping:
         elif self.runs is not None:
             run, starts = self.runs.within(first, values.shape[-1])
             self.runs.groups.add(total, np.add.reduceat(values, starts, axis=-1), run)
-        elif self._is_rising and len(codes := self.codes[span]):
-            total[..., slice(codes[0], codes[-1] + 1) if codes[-1] - codes[0] < len(codes) else codes] += values
+        elif self._is_rising and len(codes := self.codes[span]) and codes[-1] - codes[0] < len(codes):
+            total[..., codes[0] : codes[-1] + 1] += values
         else:
             for index in np.ndindex(values.shape[:-1]):
+                if _CACHED < self.count < 4 * values.shape[-1]:
+                    total[index].max()  # fetches the totals in order, which is far quicker than at random
                 np.add.at(total[index], self.codes[span], values[index].astype(float, copy=False))
 
     def add_products(

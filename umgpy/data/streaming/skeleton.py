@@ -7,7 +7,6 @@ most faults) it decides alike about these, so the ordinary binder serves.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -64,7 +63,7 @@ class Skeleton:
 def _witnesses(cells: Grouping, variables: Mapping[str, Values]) -> Iterator[Any]:
     count = cells.n_members
     yield np.arange(0, count, max(count // _ORDINARY_ROWS, 1))
-    yield _first(lambda rows: _leaders(cells, rows) != np.arange(*rows.indices(count)), count)
+    yield _any(lambda rows: _leaders(cells, rows) != np.arange(*rows.indices(count)), count)
     for values in variables.values():
         yield _varying(values.data, cells)
         if values.is_numeric:
@@ -74,11 +73,15 @@ def _witnesses(cells: Grouping, variables: Mapping[str, Values]) -> Iterator[Any
             yield _of_each_level(values)
 
 
-def _first(test: Callable[[slice], Array], count: int) -> list[int]:
-    """The first row that passes, if any does."""
-    for start, stop in pairwise((0, *FIRST_LOOKS, count)):
-        if (passes := test(slice(start, stop))).any():
-            return [start + int(passes.argmax())]
+def _any(test: Callable[[slice], Array], count: int) -> list[int]:
+    """A row that passes, if any does. In a skeleton, the rows that share a cell come last."""
+    for rows in (
+        *(slice(0, stop) for stop in FIRST_LOOKS),
+        slice(max(count - FIRST_LOOKS[-1], 0), count),
+        slice(0, count),
+    ):
+        if (passes := test(rows)).any():
+            return [rows.start + int(passes.argmax())]
     return []
 
 
@@ -90,11 +93,11 @@ def _leaders(cells: Grouping, rows: slice) -> Array:
 def _varying(data: Array, cells: Grouping) -> list[int]:
     if cells.common(data) is not None:
         return []
-    return _first(lambda rows: data[rows] != data[_leaders(cells, rows)], len(data))
+    return _any(lambda rows: data[rows] != data[_leaders(cells, rows)], len(data))
 
 
 def _between(data: Array, low: float, high: float) -> list[int]:
-    return _first(lambda rows: (data[rows] > low) & (data[rows] < high), len(data))
+    return _any(lambda rows: (data[rows] > low) & (data[rows] < high), len(data))
 
 
 def _of_each_level(values: Values) -> Array:

@@ -14,7 +14,7 @@ from umgpy.likelihood.elimination import Factor, Flat, Gram, Root
 from umgpy.likelihood.elimination.batched import summed_kronecker, summed_products, times_transposed
 from umgpy.likelihood.elimination.traces import trace_products
 
-_PART = 1 << 17
+_PART = 3 << 16
 """Numbers in one part's Zᵀ W C."""
 _LEAST_UNITS = 256
 
