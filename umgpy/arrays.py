@@ -19,6 +19,11 @@ def long_dot(a: Array, b: Array) -> Array:
     return total + np.vecdot(a[..., end:], b[..., end:]) if end < a.shape[-1] else total
 
 
+def block_length(usual: int, count: int) -> int:
+    """Fewer and longer blocks are quicker, so they grow as far as their memory stays small beside all the items'."""
+    return min(max(usual, count // 8), 4 * usual)
+
+
 def keep_freed_memory(n_values: int = 4_000_000) -> None:
     """For loops that make and drop arrays of up to this many numbers.
 

@@ -7,7 +7,7 @@ from operator import add
 
 import numpy as np
 
-from umgpy.arrays import Array
+from umgpy.arrays import Array, block_length
 from umgpy.data.bound import Bound
 from umgpy.grouping import Grouping
 from umgpy.likelihood.elimination import Design, Gram, Layout
@@ -85,7 +85,7 @@ class Reader:
         combinations, shift, count = self.equation.columns, self.bases.columns.shift, units.n_members
         # Scattered sums are quickest if each of them has all the totals to itself for a long stretch.
         stretch = 0 if units.runs else min(4 * units.count, count // len(shift) ** 2)
-        step = max(4 * _CHUNK // (len(shift) - 1), _LEAST_ROWS, stretch)
+        step = max(block_length(_CHUNK // (len(shift) - 1), count), _LEAST_ROWS, stretch)
         read = {each.vertex for combination in combinations for feature in combination for each in feature}
         bound = replace(self.bound, units={name: each for name, each in self.bound.units.items() if name in read})
         room = np.empty((len(shift), min(step, count)))

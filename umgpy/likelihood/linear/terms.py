@@ -9,12 +9,12 @@ from functools import cached_property
 
 import numpy as np
 
-from umgpy.arrays import Array
+from umgpy.arrays import Array, block_length
 from umgpy.likelihood.elimination import Factor, Flat, Gram, Root
 from umgpy.likelihood.elimination.batched import summed_kronecker, summed_products, times_transposed
 from umgpy.likelihood.elimination.traces import trace_products
 
-_PART = 3 << 16
+_PART = 1 << 16
 """Numbers in one part's Zᵀ W C."""
 _LEAST_UNITS = 256
 
@@ -22,8 +22,11 @@ _LEAST_UNITS = 256
 def parts_of(gram: Gram, right: Sequence[Array]) -> list[tuple[Gram, Sequence[Array]]]:
     """Zᵀ W Z and Zᵀ W C for some of the outermost units at a time, where that is possible and of use."""
     layout = gram.layout
-    size = max(_PART // (layout.width * max(layout.width, right[0].shape[1])), _LEAST_UNITS) if layout.chain else 0
-    if not size or gram.chain.shape[2] <= 2 * size or not (parts := layout.parts(size)):
+    if not layout.chain:
+        return [(gram, right)]
+    count, each_unit = gram.chain.shape[2], layout.width * max(layout.width, right[0].shape[1])
+    size = max(block_length(_PART // each_unit, count // 2), _LEAST_UNITS)
+    if count <= 2 * size or not (parts := layout.parts(size)):
         return [(gram, right)]
     return [
         (Gram(part, gram.chain[..., spans[layout.chain[0]]]), [each[..., spans[k]] for k, each in enumerate(right)])
