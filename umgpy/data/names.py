@@ -18,3 +18,10 @@ def chosen(present: Sequence[Any], wanted: Collection[str] | None) -> list[Any]:
     keys = {folded(name) for name in wanted or ()}
     found = [name for name in present if folded(name) in keys]
     return found if keys and keys == {folded(name) for name in found} else list(present)
+
+
+def respelt(present: Sequence[Any], wanted: Collection[str]) -> list[Any]:
+    """The columns' names, with each that a wanted name means spelt as that name."""
+    exact = set(wanted).intersection(present)
+    spelling = {folded(name): name for name in wanted if name not in exact}
+    return [name if name in exact else spelling.get(folded(name), name) for name in present]

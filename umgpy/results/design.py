@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from umgpy.arrays import Array
-from umgpy.data.frames import as_frame
+from umgpy.data.binding import columns_read
+from umgpy.data.binding.table import Table
 from umgpy.errors import ArgumentError, LimitError, closest, listing
 from umgpy.grammar.arguments import require_count
 from umgpy.grammar.elements import Plate, Vertex
@@ -26,8 +27,9 @@ def design_frame(model: Model, units: Any, covariates: Any, rng: np.random.Gener
                 "A model needs a design to simulate from.",
                 f"Give units= for {listing(p.name for p in _plates(model))}, or a data frame as covariates=.",
             )
-        return as_frame(covariates)
-    given = {} if covariates is None else covariates if isinstance(covariates, Mapping) else as_frame(covariates)
+        return Table(covariates).respelt(columns_read(model))
+    is_table = covariates is not None and not isinstance(covariates, Mapping)
+    given = Table(covariates).respelt(columns_read(model)) if is_table else covariates or {}
     codes = _unit_codes(model, _counts(model, units, given))
     columns: dict[str, Any] = {}
     for plate in _plates(model):

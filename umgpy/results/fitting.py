@@ -80,15 +80,16 @@ def fit_all(models: Sequence[Any] | Mapping[str, Any], data: Any, **options: Any
     """
     if isinstance(models, str | Model) or not isinstance(models, Sequence | Mapping) or not models:
         raise ArgumentError("fit_all takes a list or a dict of models.", "For a single model use fit.")
-    frame = as_frame(data)
     of_fit = {key: options.pop(key) for key in list(options) if key in (fit.__kwdefaults__ or ())}
     graphs = [
-        as_model(each, frame, settle=False, **options)
+        as_model(each, data, settle=False, **options)
         for each in (models.values() if isinstance(models, Mapping) else models)
     ]
-    usable, losses = np.ones(len(frame), dtype=bool), dict[str, int]()
     for graph in graphs:
         require_well_formed(graph)
+    frame = as_frame(data, [name for graph in graphs for name in columns_read(graph)])
+    usable, losses = np.ones(len(frame), dtype=bool), dict[str, int]()
+    for graph in graphs:
         bound = bind(graph, frame, missing=of_fit.get("missing"))
         rows = bound.rows if bound.sources is None else bound.sources
         usable &= np.isin(np.arange(len(frame)), rows)

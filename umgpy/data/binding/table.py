@@ -12,7 +12,7 @@ import pandas as pd
 from umgpy.arrays import Array
 from umgpy.data.frames import as_frame
 from umgpy.data.labels import labels_of_codes, variable_labels
-from umgpy.data.names import folded
+from umgpy.data.names import folded, respelt
 from umgpy.errors import DataError, closest, listing
 from umgpy.grammar.elements import Vertex
 from umgpy.grammar.findings import Finding
@@ -49,7 +49,7 @@ class Table:
     is_lent = True
     """Whether the user may still change the frame."""
 
-    def __init__(self, data: Any, wanted: Collection[str]) -> None:
+    def __init__(self, data: Any, wanted: Collection[str] | None = None) -> None:
         self.source = as_frame(data, wanted)
         # pandas copies a frame's attrs each time that a column is taken.
         self.frame = pd.DataFrame(self.source, copy=False) if self.source.attrs else self.source
@@ -107,6 +107,12 @@ class Table:
         raise fault(
             "column", name, f"The data have no column {name!r}.", closest(name, self.names) if self.misses < 20 else ""
         )
+
+    def respelt(self, names: Collection[str]) -> pd.DataFrame:
+        """The frame, with the columns that these names mean called by them."""
+        for name in filter(self.matches, names):
+            self.series(name)  # raises if it could mean several
+        return self.source.set_axis(respelt(self.names, names), axis=1)
 
     def label(self, name: str) -> str | None:
         labels = variable_labels(self.source)

@@ -3,7 +3,8 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
-from umgpy.errors import ArgumentError, LimitError, ModelError, listing
+from umgpy.data.names import respelt
+from umgpy.errors import ArgumentError, LimitError, ModelError, closest, listing
 from umgpy.grammar.arguments import Namer
 from umgpy.grammar.elements import Coding, Distribution, Edge, Plate, Vertex
 from umgpy.grammar.families import WITHOUT_INTERCEPT
@@ -83,8 +84,13 @@ class _Builder:
             raise Misread(dot.start, "A dot stands for the other columns, so it needs data.", "Name the predictors.")
         bars = [part for part in self.syntax.args[1].walk() if part.is_bar]
         spoken_for = [self.syntax.args[0], *(bar.args[-1] for bar in bars)]
-        taken = {part.value.casefold() for piece in spoken_for for part in piece.walk() if part.kind == "name"}
-        return [name for name in self.columns() if name.casefold() not in taken and name != self.options.weights]
+        weights = [] if self.options.weights is None else [self.options.weights]
+        taken, written = _names_in(*spoken_for), _names_in(self.syntax)
+        columns = respelt(self.columns(), [*written, *weights])
+        for part in _taken_out(self.syntax.args[1]):
+            if part.value not in columns:
+                raise Misread(part.start, f"The data have no column {part.value!r}.", closest(part.value, columns))
+        return [name for name in columns if name not in taken and name not in weights]
 
     def groupings(self) -> Iterator[Grouping]:
         """Those of the bar terms; a cluster mean or a series may ask for one more."""
@@ -166,3 +172,16 @@ class _Builder:
                 f"Name the id column with Correlation(within=...){choices}. Nested factors, (1 | a/b), need none.",
             )
         return self.rows.within[0]
+
+
+def _names_in(*pieces: Syntax) -> list[str]:
+    return [part.value for piece in pieces for part in piece.walk() if part.kind == "name"]
+
+
+def _taken_out(syntax: Syntax, is_behind_minus: bool = False) -> Iterator[Syntax]:
+    """The names that a sum subtracts. No vertex reads them, so nothing else would notice a slip in one."""
+    if syntax.kind == "name" and is_behind_minus and syntax.value != ".":
+        yield syntax
+    elif syntax.kind == "group" or (syntax.kind == "chain" and syntax.value in ("+", "-")):
+        for sign, arg in zip(("+", *syntax.operators), syntax.args, strict=True):
+            yield from _taken_out(arg, is_behind_minus or sign == "-")

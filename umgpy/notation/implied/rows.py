@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from umgpy.data.binding import bind_new
+from umgpy.data.binding.table import Table
 from umgpy.data.bound import Bound
-from umgpy.data.frames import as_frame
 from umgpy.data.inputs import Input, model_inputs
 from umgpy.errors import ArgumentError, closest, listing
 from umgpy.grammar.expansion import expand
@@ -74,7 +74,7 @@ def rows_at(form: ReducedForm, at: Any, least: int = 1) -> pd.DataFrame:
             )
         frame = _table(named, least)
     elif hasattr(at, "columns"):
-        frame = as_frame(at)
+        frame = Table(at).respelt([*ids, *inputs])
         if not (known := [name for name in dict.fromkeys([*ids, *inputs]) if name in frame.columns]):
             raise ArgumentError("at= has none of the model's predictors or ids.", closest("", [*inputs, *ids]))
         frame = frame[known]

@@ -8,10 +8,10 @@ import numpy as np
 
 from umgpy.arrays import Array
 from umgpy.data.binding import bind, columns_read
+from umgpy.data.binding.table import Table
 from umgpy.data.bound import Bound
-from umgpy.data.frames import as_frame
 from umgpy.data.names import chosen
-from umgpy.errors import ArgumentError, DataError, LimitError, closest
+from umgpy.errors import ArgumentError, LimitError
 from umgpy.grammar.arguments import Namer, names_in, one_name
 from umgpy.grammar.builders import observed
 from umgpy.grammar.expansion import expand
@@ -39,14 +39,15 @@ class Sample:
     """A formula with all the predictors reads the terms, and picks the rows that are complete."""
 
     def __init__(self, data: Any, outcome: Any, level1: Any, level2: Any, cluster: Any) -> None:
-        frame, first, second = as_frame(data), names_in("level1", level1), names_in("level2", level2)
+        first, second = names_in("level1", level1), names_in("level2", level2)
         self.outcome, self.cluster = one_name("outcome", outcome), one_name("cluster", cluster)
         self.entries = names_in("explained_variance", [self.outcome, self.cluster, *first, *second])[2:]
         if not self.entries:
             raise ArgumentError("There is no predictor to explain anything.", "Name some in level1 or level2.")
-        self._columns = {str(name) for name in frame.columns}
-        if self.cluster not in self._columns:
-            raise DataError(f"The data have no column {self.cluster!r}.", closest(self.cluster, frame.columns))
+        table = Table(data, [self.outcome, self.cluster, *self.entries])
+        self._columns = set(filter(table.has, [self.outcome, *self.entries]))
+        """The entries that are no terms, whatever signs their names hold."""
+        frame = table.source
         self.bound = bind(self.regression(self.entries), frame)
         # A copy, since the tables are worked out later, when the user's frame may have changed.
         self.frame = frame[chosen(list(frame.columns), columns_read(self.bound.model))].take(self.bound.rows)
