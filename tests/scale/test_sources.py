@@ -74,6 +74,13 @@ def test_empty_files_and_files_with_no_complete_row(frame, tmp_path):
     assert streamed.loglik == pytest.approx(umg.fit(SIMPLE, pd.concat([frame, frame[4:9].assign(school=100)])).loglik)
 
 
+def test_a_text_file_with_only_a_header_adds_no_rows(frame, tmp_path):
+    frame[:0].to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises(umg.DataError, match="no rows"):
+        umg.fit(SIMPLE, tmp_path)
+    assert umg.fit(SIMPLE, split(frame, tmp_path, 2, "csv")).loglik == pytest.approx(umg.fit(SIMPLE, frame).loglik)
+
+
 def test_a_single_file_is_streamed_only_if_it_is_huge(frame, tmp_path, monkeypatch):
     frame.to_parquet(path := tmp_path / "all [2].parquet")
     whole = umg.fit(SIMPLE, path)

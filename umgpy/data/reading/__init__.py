@@ -117,13 +117,16 @@ def read_columns(path: PathLike, columns: Collection[str] | None) -> pd.DataFram
 def read_chunks(
     path: Path, columns: Collection[str] | None, rows: int, ids: Collection[str] = ()
 ) -> Iterator[tuple[pd.DataFrame, int]]:
-    """At least one chunk, each with the rows in the whole file. Only Parquet can be read a part at a time."""
+    """Each chunk with the rows in the whole file. Only Parquet can be read a part at a time."""
     if is_parquet(path):
         request = Request(path, None if columns is None else tuple(columns))
         with _faults_named(request):
             yield from stored.parquet_chunks(request, rows)
     else:
-        frame = read_columns(path, columns)
+        try:
+            frame = read_columns(path, columns)
+        except layout.NoRows:
+            return
         # No one file shows that the ids 1.1 and 1.10 differ, so such ids stay as they were typed.
         numbers = frame.select_dtypes(float)
         if typed := [name for name in numbers if folded(name) in map(folded, ids) and (numbers[name] % 1 > 0).any()]:

@@ -23,6 +23,10 @@ Row = Sequence[str]
 _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median|summe|gesamt|mittelwert|moyenne|gemiddelde):?")
 
 
+class NoRows(FileError):
+    """A table with names alone. Among many files it is no fault."""
+
+
 def is_blank(row: Row) -> bool:
     return not any(map(str.strip, row))
 
@@ -134,7 +138,7 @@ def body_of(rows: Sequence[Row], header: int, request: Request) -> list[int]:
     body = [place for place in range(data_place(rows, header, request), len(rows)) if not is_blank(rows[place])]
     body = body[: max(len(body) - (request.footer or 0), 0)]
     if not body:
-        raise request.fault(f"there are no rows of data below the names in row {header + 1}.")
+        raise NoRows(request.fault(f"there are no rows of data below the names in row {header + 1}.").message)
     if request.footer is None and (back := summary_rows([rows[place] for place in body])):
         raise _footer_fault(f"row {body[-back] + 1} looks like a total or a mean of the others.", back, request)
     return body

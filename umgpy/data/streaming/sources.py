@@ -16,6 +16,7 @@ import pandas as pd
 import pyarrow as pa
 
 from umgpy.arrays import keep_freed_memory
+from umgpy.data.binding import no_rows
 from umgpy.data.large import is_dask, is_many_files, is_parquet
 from umgpy.data.names import chosen, folded
 from umgpy.data.reading import ENDINGS, local_file, parquet_shape, read_chunks
@@ -51,7 +52,13 @@ class Files:
     """The columns that label units."""
 
     def first(self, columns: Collection[str] | None) -> Chunk:
-        return next(_chunks(self.paths[0], columns, _FIRST_ROWS, self.ids))[0]
+        for chunk, _ in self._chunks(columns, _FIRST_ROWS):
+            if len(chunk.frame):
+                return chunk
+        raise no_rows({}, 0)
+
+    def _chunks(self, columns: Collection[str] | None, rows: int) -> Iterator[tuple[Chunk, float]]:
+        return chain.from_iterable(_chunks(path, columns, rows, self.ids) for path in self.paths)
 
     def fold(
         self,
@@ -64,7 +71,7 @@ class Files:
         """Where clusters are `scattered`, every chunk meets most of them, so fewer and longer chunks are quicker."""
         parts, held, merged = [], 0, 0
         rows = min(CHUNK_ROWS, _CHUNK_VALUES // len(columns)) * (_LONGER if scattered else 1)
-        chunks = chain.from_iterable(_chunks(path, columns, rows, self.ids) for path in self.paths)
+        chunks = self._chunks(columns, rows)
         keep_freed_memory()
         with progress(sum(path.stat().st_size for path in self.paths)) as advance:
             for part, size in _side_by_side(lambda each: (summarise(each[0]), each[1]), chunks):
