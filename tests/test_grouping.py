@@ -3,9 +3,11 @@
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from umgpy.data.binding.units import read_ids
 from umgpy.grouping import Grouping, InRuns
 
 RNG = np.random.default_rng(0)
@@ -41,6 +43,36 @@ def test_sums_and_products_add_up_over_any_spans(name, spacing):
     for start, stop in pairwise(cuts):
         groups.add_products(total, [None, factor[start:stop]], values[:, start:stop], start)
     assert_allclose(total, plain_sum(codes, groups.count, np.array([values, values * factor])), atol=1e-11)
+
+
+@pytest.mark.parametrize("name", CODES)
+@pytest.mark.parametrize("row", range(3))
+def test_products_made_in_place_may_have_their_factor_among_the_values(name, row):
+    codes = CODES[name]
+    groups, values = Grouping(codes, codes.max() + 1), np.random.default_rng(2).normal(size=(3, len(codes)))
+    expected = plain_sum(codes, groups.count, np.array([values, values * values[1], values * values[row]]))
+    groups.add_products(total := np.zeros(expected.shape), [None, values[1], values[row]], values, overwrite=True)
+    assert_allclose(total, expected, atol=1e-11)
+
+
+@pytest.mark.parametrize("order", [np.sort, RNG.permutation])
+def test_more_groups_than_the_cache_holds(order):
+    codes, values = order(np.arange(700_000) % 70_000), RNG.normal(size=700_000)
+    groups = Grouping(codes, 70_000)
+    assert_allclose(groups.sum(values), np.bincount(codes, values), atol=1e-11)
+    assert_array_equal(groups.firsts, np.unique(codes, return_index=True)[1])
+
+
+@pytest.mark.parametrize("name", CODES)
+@pytest.mark.parametrize("share", [0, 0.02, 0.9])
+def test_ids_follow_the_rows_that_are_kept(name, share):
+    values = np.where(CODES[name] == 1, np.nan, 3 * CODES[name])
+    rows = np.flatnonzero(np.random.default_rng(3).random(len(values)) < share)
+    for order in (rows, rows[::-1]):
+        kept = read_ids("id", pd.Series(values)).take(order)
+        assert_array_equal(np.append(kept.labels, np.nan)[kept.codes], values[order])
+        assert kept.labels.tolist() == sorted(set(values[order][~np.isnan(values[order])]))
+        assert kept.has_gaps == np.isnan(values[order]).any()
 
 
 @pytest.mark.parametrize("name", CODES)

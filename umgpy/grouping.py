@@ -14,7 +14,7 @@ FIRST_LOOKS = (64, 4096)
 """What is sought among many members is as a rule among the first few."""
 _LONG_RUN = 8
 _CACHED = 1 << 16
-_CALL = 2500
+_CALL = 8000
 """A call to BLAS takes about as long as this many products in a long array."""
 
 

@@ -36,7 +36,15 @@ class Ids:
         return self.grouping.codes
 
     def take(self, rows: Array) -> "Ids":
-        return Ids.of(self.codes[rows], self.labels)
+        if not isinstance(self.grouping, InRuns) or not len(rows) or (rows[1:] < rows[:-1]).any():
+            return Ids.of(self.codes[rows], self.labels)
+        starts = rows.searchsorted(self.grouping.runs.starts)
+        is_left = np.diff(starts, append=len(rows)) > 0
+        return _used(self.grouping.runs.groups.codes[is_left], self.labels).in_runs(starts[is_left], len(rows))
+
+    def in_runs(self, starts: Array, count: int) -> "Ids":
+        """For `count` rows, with each of these standing for a run."""
+        return replace(self, grouping=InRuns(Runs(starts, self.grouping), count))
 
     def missing(self) -> Array:
         return self.codes < 0
@@ -44,10 +52,8 @@ class Ids:
 
 def _by_run(values: Array, read: Callable[[Array], Ids]) -> Ids:
     """Sorted data need only one value of each run read."""
-    if (starts := run_starts(values)) is None:
-        return read(values)
-    heads = read(values[starts])
-    return replace(heads, grouping=InRuns(Runs(starts, heads.grouping), len(values)))
+    starts = run_starts(values)
+    return read(values) if starts is None else read(values[starts]).in_runs(starts, len(values))
 
 
 def _used(codes: Array, labels: pd.Index) -> Ids:
