@@ -196,6 +196,22 @@ def test_a_damaged_file_gives_a_result_or_an_umg_error(saved, data):
     assert outcome
 
 
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("fixed_effects", lambda content: content["fit"]["mean_variances"].pop("observation")),
+        ("fixed_effects", lambda content: content["vertices"][0].pop("term")),
+        ("mixture", lambda content: content["fit"]["effects"]["Subject"]["nodes"].__setitem__(1, "Days")),
+    ],
+)
+def test_a_fit_that_no_longer_suits_its_graph_is_refused_when_it_is_opened(name, damage, tmp_path):
+    content = json.loads((Path(__file__).parent / f"saved/version_1/{name}.json").read_text(encoding="utf-8"))
+    damage(content)
+    (tmp_path / "f.json").write_text(json.dumps(content), encoding="utf-8")
+    with pytest.raises(umg.FileError, match="edited"):
+        umg.load(tmp_path / "f.json")
+
+
 def test_a_model_is_not_saved_over_a_picture_or_data(tmp_path):
     with pytest.raises(umg.ArgumentError, match="writes JSON"):
         umg.save("y ~ x", tmp_path / "model.svg")

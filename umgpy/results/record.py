@@ -15,7 +15,7 @@ from umgpy.errors import DataError, FileError, UnsupportedError
 from umgpy.estimation.estimate import Convergence, Uncertainty
 from umgpy.grammar.findings import Finding
 from umgpy.grammar.model import Model
-from umgpy.grammar.parameters import ParameterMap
+from umgpy.grammar.parameters import ParameterMap, copy_name
 from umgpy.grammar.rules import require_well_formed
 from umgpy.grammar.saved import FitRecord, SavedArray
 from umgpy.likelihood.base import Absorbed, Effects
@@ -24,6 +24,7 @@ from umgpy.likelihood.compiler import arrange, compile_bound
 from umgpy.results.basis import fingerprint_of, no_posterior
 from umgpy.results.bounded import boundary_errors
 from umgpy.results.fit import Fit
+from umgpy.results.variance import FIXED, applies, row_level
 
 _EDITED = "Was the file edited? Fit the model again."
 
@@ -80,7 +81,7 @@ def restore(model: Model, record: FitRecord, data: Any = None) -> Fit:
         raise FileError("The saved estimates are not those of the saved graph.", _EDITED)
     if data is not None:
         stored = replace(stored, rows=_recompiled(stored, data))
-    return Fit(
+    fit = Fit(
         stored,
         record.method,
         record.integration,
@@ -95,6 +96,9 @@ def restore(model: Model, record: FitRecord, data: Any = None) -> Fit:
         stored.draws,
         {name: _array(values) for name, values in record.columns.items()},
     )
+    if applies(fit) and (cut := {FIXED, row_level(fit)} - record.mean_variances.keys()):
+        raise FileError(f"The saved fit lacks its entry {min(cut)!r} in fit.mean_variances.", _EDITED)
+    return fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,8 +116,16 @@ class Stored:
             and (record.assignments is None or record.assignments.shape == (len(self.parameters.classes),) * 2)
             and all(plate.size is not None for plate in self.model.plates if plate.column or plate.items)
             and all(len(plate.units) == plate.size for plate in self.model.plates if plate.units)
-            and all(each.ids for each in record.effects.values())
+            and all(each.ids and self._node_names.issuperset(each.nodes) for each in record.effects.values())
+            and record.absorbed.keys() <= self.parameters.system.cell.keys()
         )
+
+    @property
+    def _node_names(self) -> set[str]:
+        """With an indicator for each latent class."""
+        classes = (vertex for vertex in self.model.latents if vertex.is_class)
+        indicators = (copy_name(each.name, latent_class=level) for each in classes for level in each.levels or ())
+        return {*(node.name for node in self.parameters.system.nodes), *indicators}
 
     @property
     def has_rows(self) -> bool:
@@ -198,8 +210,9 @@ class Stored:
         return from_saved_draws(fit)
 
     def indices(self, fit: Fit) -> Mapping[str, float]:
-        found = _with_nan(self.record.indices)
-        return _Entries(found | {key: int(found[key]) for key in ("df", "baseline_df") if key in found})
+        saved = self.record.indices
+        counts = {key: int(value) for key in ("df", "baseline_df") if (value := saved.get(key)) is not None}
+        return _Entries(_with_nan(saved) | counts)
 
     def standardised(self, fit: Fit) -> Mapping[str, float]:
         return {value.name: value.standardised for value in self.model.values if value.standardised is not None}
