@@ -27,5 +27,6 @@ def test_an_old_file_means_what_it_meant(name):
     assert table["name"].tolist() == expected["names"]
     assert (table["estimate"].tolist(), table["se"].tolist()) == (approx(expected["estimate"]), approx(expected["se"]))
     assert np.ravel(opened.predict(data[:3], effects="average")) == approx(expected["predicted"])
+    assert umg.load(Path(__file__).parent / name, data).basis.has_rows
     if opened.method != "NUTS":
         assert umg.fit(opened.model, data).loglik == approx(expected["loglik"], abs=1e-3)
