@@ -342,6 +342,8 @@ def test_ordered_outcomes_with_free_variances_are_drawn_undivided():
 def test_nesting_is_not_offered_where_each_pair_of_units_has_one_row():
     lines = shown_lines(umg.draw("diameter ~ (1 | plate) + (1 | sample)", umg.datasets.load("penicillin")))
     assert "plate and sample are crossed." in lines and not any("Nesting" in line for line in lines)
+    items = umg.promote(umg.motifs.irt(model="1PL", person="id", item="question", response="right"), "d", plate="item")
+    assert "person and item are crossed." in (svg := umg.draw(items).svg()) and "Nesting" not in svg
 
 
 def test_long_labels_wrap_and_a_number_keeps_its_side_of_a_leftward_name():

@@ -207,4 +207,5 @@ class Wording:
         model = self.model
         described = {plate for vertex in model.vertices if vertex.is_covariate for plate in vertex.plates}
         rows = max((plate.size or 0 for plate in model.plates), default=0)
-        return not ({a.name, b.name} <= described or rows == (a.size or 0) * (b.size or 0) > 0)
+        is_overlap = any({a.name, b.name} == set(vertex.plates) for vertex in model.outcomes)
+        return not ({a.name, b.name} <= described or is_overlap or rows == (a.size or 0) * (b.size or 0) > 0)
