@@ -75,9 +75,9 @@ def peak_bytes() -> int:
 
 
 def apart(side: str, folder: tempfile.TemporaryDirectory[str]) -> Timing:
-    """The median of three new processes."""
+    """The median of five new processes."""
     command = [sys.executable, __file__, side, folder.name]
-    seconds, peak = sorted(json.loads(subprocess.check_output(command)) for _ in range(3))[1]
+    seconds, peak = sorted(json.loads(subprocess.check_output(command)) for _ in range(5))[2]
     return Timing(seconds, note=f"peak memory {peak / 1e9:.2f} GB, {'under' if peak < MOST_BYTES else 'OVER'} 2 GB")
 
 

@@ -41,7 +41,8 @@ def run_starts(values: Array) -> Array | None:
     changes = np.empty(len(values), dtype=bool)
     changes[:1] = True
     np.not_equal(values[1:], values[:-1], out=changes[1:])
-    return np.flatnonzero(changes) if 0 < np.count_nonzero(changes) * _LONG_RUN <= len(values) else None
+    starts = np.flatnonzero(changes)
+    return starts if 0 < len(starts) * _LONG_RUN <= len(values) else None
 
 
 def _products(factors: Sequence[Array | None], values: Array, overwrite: bool) -> Iterator[Array]:
