@@ -118,6 +118,14 @@ def test_a_merged_cell_stands_for_each_of_its_rows(tmp_path):
     assert_frame_equal(umg.read_data(path), CLEAN)
 
 
+def test_merged_cells_of_an_open_document(tmp_path):
+    pupils = pd.DataFrame({"school": list("AAABB"), "room": [1, 1, 2, 3, 3], "seat": range(5), "y": [0.5, 1, 2, 3, 5]})
+    with pd.ExcelWriter(tmp_path / "d.ods", engine="odf") as book:
+        pd.DataFrame({"note": ["draft"]}).to_excel(book, sheet_name="notes")
+        pupils.set_index(["school", "room", "seat"]).to_excel(book, sheet_name="pupils", startrow=3, startcol=2)
+    assert_frame_equal(umg.read_data(tmp_path / "d.ods"), pupils)
+
+
 def test_several_sheets_of_data(tmp_path):
     path = workbook(tmp_path, schools=[["school", "size"], [1, 80], [2, 90], [3, 70]], pupils=ROWS)
     with pytest.raises(umg.FileError, match=r"'schools' and 'pupils'.*sheet="):

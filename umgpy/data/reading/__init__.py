@@ -18,6 +18,7 @@ from umgpy.data.large import is_parquet
 from umgpy.data.names import folded
 from umgpy.data.reading import delimited, layout, stored
 from umgpy.data.reading.request import Request
+from umgpy.data.reading.values import MISSING
 from umgpy.errors import ArgumentError, FileError, UmgError, closest, listing
 from umgpy.files import PathLike
 
@@ -109,9 +110,13 @@ def read_data(
     return (_without_codes(frame, request.na) if request.na else frame).copy()
 
 
-def read_columns(path: PathLike, columns: Collection[str] | None) -> pd.DataFrame:
-    """The named columns of a file, or all its columns if one is absent."""
-    return _read(Request(local_file(path), None if columns is None else tuple(columns)), ())
+def read_columns(path: PathLike, columns: Collection[str] | None, text: Collection[str] = ()) -> pd.DataFrame:
+    """The named columns of a file, or all its columns if one is absent.
+
+    The `text` columns stay as they were typed, but for the codes that mean missing.
+    """
+    wanted = None if columns is None else tuple(columns)
+    return _read(Request(local_file(path), wanted, text=tuple(text), na=tuple(MISSING) if text else ()), ())
 
 
 def read_chunks(

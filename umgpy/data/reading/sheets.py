@@ -1,13 +1,16 @@
 """Excel and OpenDocument workbooks."""
 
 import datetime
+import zipfile
+from collections.abc import Iterable, Iterator
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum, SheetVisibleEnum
 
 from umgpy.data.arrow import EXACT, to_pandas
 from umgpy.data.reading import layout
@@ -15,6 +18,8 @@ from umgpy.data.reading.request import Request
 from umgpy.data.reading.values import MISSING, Cells
 
 Grid = list[list[Any]]
+Merge = tuple[tuple[int, int], tuple[int, int]]
+_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 
 def read(request: Request) -> pd.DataFrame:
@@ -37,10 +42,12 @@ def read(request: Request) -> pd.DataFrame:
 
 def _chosen_sheet(book: CalamineWorkbook, request: Request) -> Grid:
     def grid(name: str) -> Grid:
-        # Calamine cannot tell an OpenDocument's merged cells.
-        has_merges = request.path.suffix.lower() != ".ods"
-        sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
-        return _unmerged(sheet.to_python(skip_empty_area=False), sheet.merged_cell_ranges if has_merges else [])
+        try:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+            merges: Iterable[Merge] = sheet.merged_cell_ranges
+        except MergedCellsNotSupported:
+            sheet, merges = book.get_sheet_by_name(name, load_merged_cells=False), _open_document_merges(request, name)
+        return _unmerged(sheet.to_python(skip_empty_area=False), merges)
 
     sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
     names = [each.name for each in sheets]
@@ -62,7 +69,25 @@ def _chosen_sheet(book: CalamineWorkbook, request: Request) -> Grid:
     return grids[request.only(found, None, "sheet", "sheet with data")]
 
 
-def _unmerged(grid: Grid, merges: list[tuple[tuple[int, int], tuple[int, int]]]) -> Grid:
+def _open_document_merges(request: Request, name: str) -> Iterator[Merge]:
+    """Calamine cannot tell them."""
+    content = zipfile.Path(request.path, "content.xml").read_bytes()
+    sheets = ElementTree.fromstring(content).iter(f"{_TABLE}table") if b"rows-spanned" in content else ()
+    for sheet in (each for each in sheets if each.get(f"{_TABLE}name") == name):
+        top = 0
+        for row in sheet.iter(f"{_TABLE}table-row"):
+            left = 0
+            for cell in row:
+                yield (top, left), (top + _count(cell, "rows-spanned") - 1, left + _count(cell, "columns-spanned") - 1)
+                left += _count(cell, "columns-repeated")
+            top += _count(row, "rows-repeated")
+
+
+def _count(element: ElementTree.Element, what: str) -> int:
+    return int(element.get(f"{_TABLE}number-{what}", 1))
+
+
+def _unmerged(grid: Grid, merges: Iterable[Merge]) -> Grid:
     """A cell merged down a column, such as a school's name beside its pupils, stands for each of its rows."""
     for (top, left), (bottom, right) in merges:
         if left == right and top < len(grid) and left < len(grid[top]):
