@@ -90,8 +90,10 @@ def _count(element: ElementTree.Element, what: str) -> int:
 def _unmerged(grid: Grid, merges: Iterable[Merge]) -> Grid:
     """A cell merged down a column, such as a school's name beside its pupils, stands for each of its rows."""
     for (top, left), (bottom, right) in merges:
-        if left == right and top < len(grid) and left < len(grid[top]):
+        if right <= left and top < len(grid) and left < len(grid[top]):
             for row in grid[top + 1 : bottom + 1]:
+                if row[left] != "":
+                    break  # pandas overstates the spans in an OpenDocument
                 row[left] = grid[top][left]
     return grid
 
