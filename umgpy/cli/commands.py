@@ -289,7 +289,8 @@ def _save_fit(result: Any, target: Path) -> None:
     if ending == ".json":
         umg.save(result, target)
     elif ending in _TIDY:
-        write_table(result.tidy(), target)
+        table = result.tidy()
+        write_table(table.assign(label=table["name"].map(result.labels)) if result.labels else table, target)
     elif ending in _TABLES:
         umg.table(result).save(target)
     else:

@@ -1,5 +1,6 @@
 """Short ways to write the elements of a graph by hand."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,6 +24,14 @@ def observed(name: str, *, plate: Plates = None, **fields: Any) -> Vertex:
     if fields.get("family") in ("normal", "gaussian"):
         fields.setdefault("support", "continuous")
     return _random(name, plate, fields, observed=True)
+
+
+def covariate(name: str, plate: Plates) -> Vertex:
+    """For front ends that take bare names: factor(x) is the column x as categories, and I(x) as a number."""
+    if stated := re.fullmatch(r"(factor|I)\((`?)(.+)\2\)", name):
+        support = "continuous" if stated[1] == "I" else "categorical"
+        return observed(name, plate=plate, column=stated[3], support=support)
+    return observed(name, plate=plate)
 
 
 def latent(name: str, *, plate: Plates = None, classes: int | None = None, **fields: Any) -> Vertex:

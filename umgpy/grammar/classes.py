@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from umgpy.errors import ArgumentError, ModelError, UnsupportedError, require_choice
 from umgpy.grammar.arguments import MAX_CLASSES, Namer, names_in, one_name, require_count
-from umgpy.grammar.builders import dependence, latent, mixing, observed
+from umgpy.grammar.builders import covariate, dependence, latent, mixing
 from umgpy.grammar.coefficients import coefficients_named, root_of
 from umgpy.grammar.elements import Plate, Vertex
 from umgpy.grammar.families import Slot
@@ -159,7 +159,7 @@ def _named(model: Model, name: str) -> list[str]:
 def _class_covariate(model: Model, name: str, plate: str) -> Vertex:
     vertex = model.by_name.get(name)
     if vertex is None:
-        return observed(name, plate=plate)
+        return covariate(name, plate)
     if vertex.is_outcome or model.is_quantity(name):
         raise ArgumentError(f"{name!r} cannot predict the class: it is not a covariate.")
     return vertex if vertex.level_stated else vertex.replace(plates=plate, level_stated=True)

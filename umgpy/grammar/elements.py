@@ -37,7 +37,7 @@ class Plate(Element):
         description="The units' labels once data are bound, kept only if it has parameters or cluster means.",
     )
     unit_words: tuple[tuple[str, str], ...] = Field(
-        default=(), description="Some of those labels, each with words for figures and tables, as plain text."
+        default=(), description="Some ids or items, each with words for figures and tables, as plain text."
     )
 
     @model_validator(mode="after")
@@ -115,6 +115,7 @@ class Vertex(Element):
     )
     levels: tuple[str, ...] | None = Field(default=None, description="Categories in order, the reference first.")
     item_levels: tuple[tuple[str, ...], ...] | None = Field(default=None, description="Categories of each item.")
+    item_level_labels: tuple[tuple[str, ...], ...] | None = Field(default=None, description="Words for each of those.")
     ordered: bool = Field(default=False, description="An ordered factor, which takes polynomial contrasts.")
     term: Names | None = Field(
         default=None, description="The vertices of the formula term that it is the coefficient of; none: the intercept."
@@ -142,6 +143,8 @@ class Vertex(Element):
             raise ValueError("levels must differ from each other")
         if self.level_labels and len(self.level_labels) != len(self.levels or ()):
             raise ValueError("there must be one label for each level")
+        if self.item_level_labels and [*map(len, self.item_level_labels)] != [*map(len, self.item_levels or ())]:
+            raise ValueError("there must be one label for each level of each item")
         return self
 
     @property

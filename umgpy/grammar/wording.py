@@ -1,11 +1,16 @@
 """The words for a model's variables, levels and families in figures, tables and prose."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from umgpy.errors import in_prose
+from umgpy.grammar.elements import Vertex
 from umgpy.grammar.families import PER_CATEGORY
 from umgpy.grammar.model import Model
 from umgpy.grammar.system import Column, Feature, Node
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _FAMILIES = {
     "bernoulli": "Bernoulli", "poisson": "Poisson", "dirichlet": "Dirichlet", "lkj": "LKJ", "student_t": "Student t",
@@ -21,7 +26,15 @@ def capitalised(text: str) -> str:
 def variable(model: Model, name: str) -> str:
     """Its label if the data gave it one, or else its name."""
     vertex = model.by_name.get(name)
+    if vertex is None and model.item_plate:
+        return units(model, model.item_plate.name).get(name, name)
     return (vertex and vertex.label) or name
+
+
+def gloss(vertex: Vertex) -> str | None:
+    """Its label, for a key. One that only spells out a formula adds nothing to the entries of the inputs."""
+    is_formula = vertex.expression and not vertex.name.isidentifier() and vertex.expression.op != "factor"
+    return None if is_formula else vertex.label
 
 
 def levels(model: Model, name: str) -> tuple[str, ...]:
@@ -33,10 +46,17 @@ def levels(model: Model, name: str) -> tuple[str, ...]:
 
 
 def units(model: Model, plate: str) -> dict[str, str]:
-    """For each unit's label, the value label that the data gave it, or else itself. Empty if the data gave none."""
-    own = model.plate_by_name[plate]
-    labels, words = (own.units or ()) if own.unit_words else (), dict(own.unit_words)
-    return dict(zip(labels, _told_apart(tuple(words.get(label, label) for label in labels), labels), strict=True))
+    """The words that the data gave some ids or items, with the id too where words repeat."""
+    words = dict(model.plate_by_name[plate].unit_words)
+    return dict(zip(words, _told_apart(tuple(words.values()), tuple(words)), strict=True))
+
+
+def unit_names(model: Model, ids: "pd.DataFrame") -> list[str]:
+    """Each row of ids as in "North:7"."""
+    plates = {plate.column: plate.name for plate in model.plates}
+    known = [units(model, plates[column,]) if (column,) in plates else {} for column in ids]
+    rows = ids.itertuples(index=False)
+    return [":".join(words.get(str(each), str(each)) for words, each in zip(known, row, strict=True)) for row in rows]
 
 
 def _told_apart(words: tuple[str, ...], codes: tuple[str, ...]) -> tuple[str, ...]:
@@ -46,10 +66,14 @@ def _told_apart(words: tuple[str, ...], codes: tuple[str, ...]) -> tuple[str, ..
 
 
 def outcome(model: Model, node: Node) -> str:
-    return node.name if node.item is not None else variable(model, node.vertex)
+    if node.item is not None and model.item_plate:
+        return units(model, model.item_plate.name).get(node.name, node.name)
+    return variable(model, node.vertex)
 
 
 def categories(model: Model, node: Node) -> tuple[str, ...]:
+    if node.item is not None and node.levels and (words := model.by_name[node.vertex].item_level_labels):
+        return _told_apart(words[node.item], node.levels)
     return (levels(model, node.vertex) if node.item is None else ()) or node.levels or ()
 
 

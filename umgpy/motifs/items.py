@@ -6,7 +6,7 @@ from typing import Any
 
 from umgpy.errors import ArgumentError, closest, listing, require_choice
 from umgpy.grammar.arguments import Namer, event_name, level_names, names_in
-from umgpy.grammar.builders import covariance, dependence, latent, observed, parameter
+from umgpy.grammar.builders import covariance, covariate, dependence, latent, observed, parameter
 from umgpy.grammar.elements import Override, Plate, Vertex
 from umgpy.grammar.model import Model
 from umgpy.motifs.shared import measurement, names_or_count, require_distinct
@@ -73,7 +73,7 @@ def irt(
     return Model(
         plates=plates,
         vertices=[
-            *(observed(name, plate="person") for name in covariates),
+            *(covariate(name, "person") for name in covariates),
             *(latent(trait, plate="person", intercept=0, variance=1) for trait in traits),
             *slopes.values(),
             *(parameter(name) for name in dict.fromkeys(common)),

@@ -210,7 +210,7 @@ def _trajectories(fit: Fit, node: Node, x: str, at: Mapping[str, Any], level: fl
         marker = MARKERS[k % len(MARKERS)] if grid_inputs(fit)[x].levels else ""
         ax.plot(places, own["estimate"], linewidth=2.4, marker=marker, label=words[name], zorder=4, **style)
     y = (
-        f"P({node.name} = {(node.levels or ())[last]})"
+        f"P({wording.outcome(fit.graph, node)} = {wording.categories(fit.graph, node)[last]})"
         if by_category(node)
         else wording.response_scale(fit.graph, node)
     )

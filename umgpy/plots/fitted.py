@@ -31,6 +31,11 @@ def require_fit(fit: Any) -> Fit:
     return fit
 
 
+def group_words(fit: Fit) -> dict[str, str]:
+    """The value labels of the groups of a multi-group model."""
+    return next((wording.units(fit.graph, plate) for plate in fit.parameters.units), {})
+
+
 @dataclass(frozen=True, eq=False)
 class Fitted:
     fit: Fit
@@ -55,6 +60,10 @@ class Fitted:
         for page, _ in pages(self.structure.outcomes):
             subject = wording.series((node.name for node in page), 3)
             yield page, subject, f"the distribution{'s' * (len(page) > 1)} of {subject}"
+
+    def named(self, nodes: Sequence[Node]) -> str:
+        """For a title, which has room for one label."""
+        return self.words(nodes[0]) if len(nodes) == 1 else wording.series((node.name for node in nodes), 3)
 
     def words(self, node: Node) -> str:
         return wording.outcome(self.fit.graph, node)

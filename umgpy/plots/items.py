@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from umgpy.errors import ArgumentError, LimitError
 from umgpy.grammar import wording
 from umgpy.plots.displays import Display, known_names, pages
-from umgpy.plots.fitted import Fitted, require_fit
+from umgpy.plots.fitted import Fitted, group_words, require_fit
 from umgpy.plots.recipes.marks import BLUE, GREY, INK, from_zero, label, legend, panels, stroke
 from umgpy.plots.style import Plot, in_one_panel, on_axes, painted
 from umgpy.results import items as item_results
@@ -29,7 +29,7 @@ def item_curves(
     Binary items share one panel; an item with more categories has its own. `items` chooses some, `trait` is by default
     the first that they measure, and `at` lists its values.
     """
-    table = _of_one_trait(require_fit(fit).item_curves(at, trait=trait), items)
+    table = _of_one_trait(fit, require_fit(fit).item_curves(at, trait=trait), items)
     if ax is None:
         return painted("Item response curves", partial(_response_curves, fit, table))
     if len(_panels_of(table)) > 1:
@@ -41,11 +41,11 @@ def information_curves(
     fit: Fit, items: Any = None, *, trait: str | None = None, at: Any = None, ax: Axes | None = None
 ) -> Figure:
     """Each item's information about a trait, from `fit.item_information`, and their sum. See `item_curves`."""
-    table = _of_one_trait(require_fit(fit).item_information(at, trait=trait), items)
+    table = _of_one_trait(fit, require_fit(fit).item_information(at, trait=trait), items)
     return on_axes(ax, "Information curves", partial(_information, fit, table))
 
 
-def _of_one_trait(table: pd.DataFrame, items: Any) -> pd.DataFrame:
+def _of_one_trait(fit: Fit, table: pd.DataFrame, items: Any) -> pd.DataFrame:
     """With a column `curve` that tells an item's copies in groups and classes apart."""
     wanted = () if items is None else known_names("items", items, list(table["item"].unique()), "an item of this trait")
     table = table[table["item"].isin(wanted)] if wanted else table
@@ -54,7 +54,7 @@ def _of_one_trait(table: pd.DataFrame, items: Any) -> pd.DataFrame:
         raise ArgumentError(f"{apart[0]!r} measures another trait.", "Plot one trait's items at a time.")
     copy = pd.Series("", index=table.index)
     for key in (key for key in ("group", "class") if key in table):
-        copy += f", {key} " + table[key].astype(str)
+        copy += f", {key} " + table[key].astype(str).replace(group_words(fit) if key == "group" else {})
     return table.assign(copy=copy, curve=table["item"] + copy)
 
 
@@ -71,8 +71,9 @@ def _response_curves(fit: Fit, table: pd.DataFrame, figure: Plot) -> str:
             f"That would be {len(parts):,} panels; the limit is {MOST_PANELS}.", "Choose some with items=."
         )
     axes = panels(figure, len(parts))
+    scales = {wording.categories(fit.graph, fit.system.node[item]) for item in table["item"].unique()}
     for k, (ax, own) in enumerate(zip(axes, parts, strict=True)):
-        caption = _response_panel(fit, own, ax, with_legend=k == len(parts) - 1)
+        caption = _response_panel(fit, own, ax, with_legend=len(scales) > 1 or k == len(parts) - 1)
     return caption
 
 
@@ -126,12 +127,12 @@ def item_displays(fitted: Fitted) -> Iterator[Display]:
     information = fit.item_information()
 
     def curves(trait: str, page: Sequence[str], figure: Plot) -> str:
-        return _response_curves(fit, _of_one_trait(fit.item_curves(trait=trait), page), figure)
+        return _response_curves(fit, _of_one_trait(fit, fit.item_curves(trait=trait), page), figure)
 
     for trait, table in information.groupby("trait", sort=False):
         names, element = list(table["item"].unique()), f"the items of {trait}"
         for page, span in pages(names):
             subject = f"{trait}, {span}" if span else str(trait)
             yield Display("item_curves", subject, "Item response curves", element, partial(curves, str(trait), page))
-        paint = in_one_panel(partial(_information, fit, _of_one_trait(table, None)))
+        paint = in_one_panel(partial(_information, fit, _of_one_trait(fit, table, None)))
         yield Display("information_curves", str(trait), "Information curves", element, paint)

@@ -8,7 +8,7 @@ import pandas as pd
 from umgpy.grammar import wording
 from umgpy.grammar.system import Node
 from umgpy.plots.displays import Display
-from umgpy.plots.fitted import Fitted
+from umgpy.plots.fitted import Fitted, group_words
 from umgpy.plots.recipes.marks import colour_bar, heat_map, label, square_panels
 from umgpy.plots.recipes.statistics import correlations
 from umgpy.plots.style import Plot
@@ -46,6 +46,7 @@ def _exact_residuals(fit: Fit) -> dict[str, pd.DataFrame]:
     table = sem.residual_correlations(fit)
     if table.index.nlevels == 1:
         return {"": table}
+    table = table.rename(index=group_words(fit), level=0) if table.index.names[0] == "group" else table
     parts = table.groupby(table.index.droplevel(-1), sort=False)
     return {", ".join(map(str, np.ravel(key))): part[part.index.get_level_values(-1)] for key, part in parts}
 

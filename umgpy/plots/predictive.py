@@ -88,7 +88,9 @@ def of_rows(fitted: Fitted) -> Iterator[Display]:
         return
     outcomes = fitted.structure.outcomes
     for page, subject, element in fitted.outcome_pages():
-        yield Display("predictive_check", subject, f"Predictive check: {subject}", element, partial(paint, page))
+        yield Display(
+            "predictive_check", subject, f"Predictive check: {fitted.named(page)}", element, partial(paint, page)
+        )
     if len(outcomes) > 2 and all(node.levels and node.distribution.family not in PER_CATEGORY for node in outcomes):
         element = f"the {len(outcomes)} items together"
         yield Display(

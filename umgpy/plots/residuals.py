@@ -114,9 +114,9 @@ def of_rows(fitted: Fitted) -> Iterator[Display]:
     for page, subject, element in fitted.outcome_pages():
         if own := [node for node in page if len(outcomes) == 1 or _predictors(fitted, node)]:
             paint = partial(_scatters, partial(gather, own))
-            yield Display("residuals", subject, f"Residuals of {subject}", element, paint)
+            yield Display("residuals", subject, f"Residuals of {fitted.named(page)}", element, paint)
         paint = partial(_quantiles, partial(gather, page))
-        yield Display("qq", subject, f"Normal quantiles: {subject}", element, paint)
+        yield Display("qq", subject, f"Normal quantiles: {fitted.named(page)}", element, paint)
 
 
 def _predictors(fitted: Fitted, node: Node) -> list[str]:

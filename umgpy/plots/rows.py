@@ -54,10 +54,9 @@ class Rows:
 
     def plate(self, plate: str) -> str:
         units = self.bound.units[plate]
-        known = wording.units(self.model, plate)
         words = f"{plate} unit" if plate in self.model.by_name else plate
         return self._add(
-            ("plate", plate), words, lambda: _factor(units.codes, tuple(map(known.get, units.labels, units.labels)))
+            ("plate", plate), words, lambda: _factor(units.codes, tuple(wording.unit_names(self.model, units.ids)))
         )
 
     def variable(self, name: str) -> str:
@@ -116,7 +115,7 @@ class Rows:
                     count += ~np.isnan(values)
             return ratio(total, count)
 
-        return self._add(("rest", factor, item), f"Rest score for {item}", make)
+        return self._add(("rest", factor, item), f"Rest score for {wording.variable(self.model, item)}", make)
 
     def trials(self, node: Node) -> str | None:
         terms = self.structure.system.terms_of(node.name, "trials")

@@ -131,8 +131,7 @@ def _league(ax: Axes, fit: Fit, league: League, plate: str, ordinary: bool = Tru
         )
         ax.plot(places[own], estimate[own], "o", color=colour, markersize=np.interp(len(ranks), [30, 300], [4, 1.5]))
     if len(table) <= 40:
-        ids = [":".join(map(str, row)) for row in table.iloc[:, :id_columns].to_numpy(dtype=object)]
-        name_ticks(ax, list(map(wording.units(fit.graph, plate).get, ids, ids)), 40)
+        name_ticks(ax, wording.unit_names(fit.graph, table.iloc[:, :id_columns]), 40)
     else:
         ax.invert_xaxis()
     label(ax, plate if len(table) <= 40 else f"Rank of {plate}, from the highest", words)
@@ -215,7 +214,7 @@ def _shrinkage(fitted: Fitted, plate: str, ax: Axes) -> str:
         words = [f"{plate}, in order of {order}", names[0]]
         start, end = (np.column_stack([across, each[shown, 0]]) for each in (own, predicted))
         if 0 < len(shown) <= 40:
-            name_ticks(ax, [units.labels[unit] for unit in shown[np.argsort(across)]], 40)
+            name_ticks(ax, wording.unit_names(fitted.fit.graph, units.ids.iloc[shown[np.argsort(across)]]), 40)
         else:
             whole_ticks(ax.xaxis)
     joined = np.stack([start, end], axis=1)

@@ -9,6 +9,8 @@ import pandas as pd
 
 from umgpy.data.bound import Bound
 from umgpy.errors import ArgumentError, listing
+from umgpy.grammar import wording
+from umgpy.grammar.model import Model
 from umgpy.grammar.parameters import copy_name, unit_labels
 from umgpy.results.standard_errors import critical
 
@@ -34,11 +36,18 @@ def with_ids(ids: pd.DataFrame, columns: Mapping[str, object]) -> pd.DataFrame:
     return pd.concat([ids, pd.DataFrame(dict(columns))], axis=1)
 
 
+def with_units(model: Model, ids: pd.DataFrame, columns: Mapping[str, object]) -> pd.DataFrame:
+    """`with_ids`, and then the value labels of any ids that have them."""
+    labelled = (p.column[0] for p in model.plates if p.unit_words and len(p.column) == 1 and p.column[0] in ids)
+    words = {f"{name}_label": wording.unit_names(model, ids[[name]]) for name in labelled}
+    return with_ids(ids, {**columns, **words})
+
+
 def per_unit_frame(bound: Bound, plate: str, columns: Mapping[str, object]) -> pd.DataFrame:
     """One value for each unit: beside the ids of clusters, or else lined up with the input's rows."""
     units = bound.units[plate]
     if bound.model.plate_by_name[plate].column:
-        return with_ids(units.ids, columns)
+        return with_units(bound.model, units.ids, columns)
     table = pd.DataFrame(dict(columns), index=bound.rows[units.first_rows])
     return table.reindex(np.arange(len(bound.index))).set_axis(bound.index)
 
@@ -68,8 +77,10 @@ def _random_effects(fit: "Fit", plate: str, level: float) -> pd.DataFrame:
     count, margin = len(found.mean), critical(level) * se
     terms = np.repeat([fit.system.node[found.nodes[k]].label for k in own], count)
     ids = fit.basis.ids(plate).iloc[np.tile(np.arange(count), len(own))]
-    return with_ids(
-        ids, {"term": terms, "estimate": estimate, "se": se, "low": estimate - margin, "high": estimate + margin}
+    return with_units(
+        fit.graph,
+        ids,
+        {"term": terms, "estimate": estimate, "se": se, "low": estimate - margin, "high": estimate + margin},
     )
 
 
@@ -82,7 +93,7 @@ def _own_parameters(fit: "Fit", plate: str, level: float) -> pd.DataFrame:
     has_ids = plate in (fit.bound.units if fit.basis.has_rows else fit.basis.effects)
     ids = fit.basis.ids(plate) if has_ids else pd.DataFrame({plate: labels})
     numbers = {key: table[key].to_numpy()[rows] for key in ("estimate", "se", "low", "high")}
-    return with_ids(ids.iloc[units], {"term": terms, **numbers})
+    return with_units(fit.graph, ids.iloc[units], {"term": terms, **numbers})
 
 
 def _term_and_unit(name: str, places: Mapping[str, int]) -> tuple[str, int] | None:

@@ -151,7 +151,7 @@ class Fit:
     @cached_property
     def labels(self) -> Mapping[str, str]:
         """Words for the parameters, where the data's variables or values have labels."""
-        return parameter_labels(self.graph, self.system)
+        return parameter_labels(self.parameters)
 
     @cached_property
     def mean_variances(self) -> Mapping[str, float]:

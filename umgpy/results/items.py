@@ -11,11 +11,12 @@ import pandas as pd
 
 from umgpy.arrays import Array
 from umgpy.errors import ArgumentError, UnsupportedError, closest, require_choice
+from umgpy.grammar import wording
 from umgpy.grammar.arguments import one_name
 from umgpy.grammar.families import PER_CATEGORY, Slot
 from umgpy.grammar.system import Node, System
 from umgpy.likelihood.families import Density, density, slot_widths
-from umgpy.results.effects import with_ids
+from umgpy.results.effects import with_units
 from umgpy.results.grid import reference_grid
 from umgpy.results.standard_errors import combination, critical, describe_draws
 
@@ -93,7 +94,9 @@ def item_parameters(fit: "Fit", form: str = "slope-intercept", *, level: float =
         found = combination(fit, table[:, 0], (up - down) / (2 * steps.diagonal()), level)
     else:
         found = describe_draws(table, level)
-    return pd.DataFrame(labels).assign(**{name: found[name] for name in ("estimate", "se", "low", "high")})
+    rows = pd.DataFrame(labels).assign(**{name: found[name] for name in ("estimate", "se", "low", "high")})
+    words = rows["item"].map({node.name: wording.outcome(fit.graph, node) for node in fit.system.outcomes})
+    return rows if (words == rows["item"]).all() else rows.assign(item_label=words)
 
 
 def _slope_intercept(item: Item) -> Iterator[tuple[str, str | None, str | None, Array]]:
@@ -136,7 +139,7 @@ def person_scores(fit: "Fit", *, level: float = 0.95) -> pd.DataFrame:
         se = np.sqrt(np.maximum(np.einsum("ra,rab,rb->r", z, effects[node.plate].covariance[units.codes[rows]], z), 0))
         estimate, margin = known[trait][rows], critical(level) * se
         columns = {"trait": trait, "estimate": estimate, "se": se, "low": estimate - margin, "high": estimate + margin}
-        tables.append(with_ids(fit.basis.ids(plate), columns))
+        tables.append(with_units(fit.graph, fit.basis.ids(plate), columns))
     return pd.concat(tables, ignore_index=True)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from umgpy.arrays import Array
 from umgpy.errors import ArgumentError, UnsupportedError, require_choice
 from umgpy.results import variance
-from umgpy.results.effects import latent_plate, with_ids
+from umgpy.results.effects import latent_plate, with_units
 from umgpy.results.grid import reference_grid
 from umgpy.results.standard_errors import critical
 
@@ -43,7 +43,7 @@ def ranks(
     margin = critical(level) * se * (1 if intervals == "ordinary" else _pairwise_share(se))
     columns = {"estimate": estimate, "se": se, "low": estimate - margin, "high": estimate + margin}
     rank = pd.Series(estimate).rank(ascending=False, method="min").to_numpy(dtype=int)
-    table = with_ids(fit.basis.ids(name), {"rank": rank} | columns)
+    table = with_units(fit.graph, fit.basis.ids(name), {"rank": rank} | columns)
     return table.sort_values("rank", kind="stable").reset_index(drop=True)
 
 

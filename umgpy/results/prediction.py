@@ -96,7 +96,9 @@ def _class_position(fit: "Fit", label: int | str | None, effects: str) -> int | 
 
 def _bind(fit: "Fit", data: Any, effects: str, interval: str | None) -> Bound:
     """New rows need only the columns that the prediction reads."""
-    bound = bind_new(fit.graph, data, mean_only=interval != "prediction")
+    plates = [*fit.system.latents_by_plate, *(node.plate for node in fit.system.classes)]
+    ids = [fit.basis.ids(plate) for plate in plates if effects == "cluster" and fit.graph.plate(plate).column]
+    bound = bind_new(fit.graph, data, mean_only=interval != "prediction", ids=ids)
     absent = [plate for plate in fit.system.latents_by_plate if plate not in bound.units]
     if effects == "cluster" and absent:
         raise DataError(

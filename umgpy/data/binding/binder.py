@@ -1,6 +1,7 @@
 """One pass over a model's variables that learns all that the data settle."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from umgpy.data.binding.predictors import describe_predictor, require_finite, us
 from umgpy.data.binding.rows import Rows, at_own_level, data_vertices, item_names
 from umgpy.data.binding.table import Findings, fault
 from umgpy.data.binding.values import Values
+from umgpy.data.names import folded
 from umgpy.errors import listing
 from umgpy.grammar.columns import count_columns
 from umgpy.grammar.elements import Plate, Vertex
@@ -20,8 +22,20 @@ from umgpy.grammar.expressions import Expression
 from umgpy.grammar.hierarchy import joint_support
 from umgpy.grammar.model import Model
 from umgpy.grammar.settle import Facts, nested, settle
+from umgpy.grammar.writing import r_name
 
 Fields = dict[str, Any]
+
+
+def _in_words(name: str, expression: Expression, label: Callable[[str], str | None]) -> str | None:
+    """What is computed from labelled variables, as in log(Weekly pay). A name of the user's own choosing is kept."""
+    if expression.op in ("factor", "identity") and isinstance(inner := expression.args[0], str):
+        return label(inner)
+    words = {r_name(each): word for each in expression.names() if (word := label(each))}
+    if not words or name.isidentifier() or expression.op == "interaction":
+        return None
+    text = re.sub(r'"[^"]*"|`[^`]*`|[\w.]+\(?', lambda token: words.get(token[0], token[0]), name)
+    return None if text == name else text
 
 
 class Binder:
@@ -48,17 +62,25 @@ class Binder:
     def sized(self, plate: Plate) -> Plate:
         if plate is self.model.item_plate:
             names = plate.items or tuple(self.rows.items)
-            return plate.replace(size=len(names), units=None if plate.items else names)
+            return plate.replace(size=len(names), units=None if plate.items else names, unit_words=self.words(plate))
         if plate.name not in self.units:
             return plate
         units = self.units[plate.name]
         parts = (part for vertex in self.model.vertices if vertex.expression for part in vertex.expression.walk())
         is_named = design.holds_parameters(self.model, plate.name) or any(part.plate == plate.name for part in parts)
-        if not is_named:
-            return plate.replace(size=units.count, units=None, unit_words=())
-        words = {**self.rows.table.value_labels(plate.column[0]), **dict(plate.unit_words)} if plate.column else {}
-        kept = [(label, words[label]) for label in units.labels if label in words]
-        return plate.replace(size=units.count, units=units.labels, unit_words=kept)
+        # An earlier data set's words for its clusters say nothing of these.
+        words = self.words(plate if is_named or plate.items else plate.replace(unit_words=()))
+        return plate.replace(size=units.count, units=units.labels if is_named else None, unit_words=words)
+
+    def words(self, plate: Plate) -> list[tuple[str, str]]:
+        """The labels of a plate's item columns, or of the ids that occur."""
+        table, stated = self.rows.table, dict(plate.unit_words)
+        if plate.items:
+            return [(name, word) for name in plate.items if (word := stated.get(name) or table.label(name))]
+        if len(plate.column) != 1 or not (words := {**table.value_labels(plate.column[0]), **stated}):
+            return []
+        ids = self.rows.items if plate is self.model.item_plate else self.units[plate.name].ids[plate.column[0]]
+        return [(code, words[code]) for code in dict.fromkeys(map(str, ids)) if code in words]
 
     def read_all(self) -> None:
         """Code every variable that could be read. A fault in one does not stop the others."""
@@ -97,10 +119,20 @@ class Binder:
             for name in sources:
                 require_finite(self.rows.columns[name], self.rows.name)
             values, transform = self.evaluated(vertex, vertex.transform, self.rows.columns)
-            self.keep(vertex, values, transform=transform)
+            label = vertex.label or _in_words(vertex.name, transform, self.rows.table.label)
+            self.keep(vertex, values, transform=transform, label=label)
         else:
-            self.keep(vertex, self.rows.columns[sources[0]], label=vertex.label or self.rows.table.label(sources[0]))
+            self.keep(vertex, self.rows.columns[sources[0]], label=vertex.label or self.label(vertex, sources[0]))
         self.check_level(vertex)
+
+    def label(self, vertex: Vertex, column: str) -> str | None:
+        """A dummy stays a number, and so has no levels to carry its value labels."""
+        label, values = self.rows.table.label(column), self.rows.columns[column]
+        is_number = self.uses.get(vertex.name) == "predictor" and vertex.is_covariate and not vertex.has_levels
+        one = values.labels.get("1") if is_number and values.is_numeric else None
+        if one and folded(one) != folded(label or column) and np.isin(values.data, (0, 1)).all():
+            return f"{label or column} (1 = {one})"
+        return label
 
     def check_level(self, vertex: Vertex) -> None:
         if vertex.level_stated:
@@ -108,8 +140,7 @@ class Binder:
 
     def read_computed(self, vertex: Vertex, expression: Expression) -> None:
         values, learnt = self.evaluated(vertex, expression, self.inputs(vertex, expression))
-        inner = expression.args[0] if expression.op in ("factor", "identity") else None
-        label = self.changes.get(inner, {}).get("label") if isinstance(inner, str) else None
+        label = _in_words(vertex.name, expression, lambda name: self.changes.get(name, {}).get("label"))
         self.keep(vertex, values, expression=learnt, label=vertex.label or label)
         if self.learns(vertex):
             self.findings += learnt_constants(vertex.name, learnt)
@@ -138,18 +169,18 @@ class Binder:
         if clash := [other.name for other in others if other.role != "parameter"]:
             raise fault("items", vertex.name, f"The item {listing(clash)} has the name of a vertex.", "Rename one.")
         earlier = dict(zip(item_names(self.model), vertex.item_levels or (), strict=False))
-        levels = []
+        worded = dict(zip(earlier, vertex.item_level_labels or (), strict=False))
+        levels, words = [], []
         for name, values in items.items():
             with self.findings.gathering():
-                own = vertex.replace(levels=earlier[name], level_labels=None) if name in earlier else vertex
-                coded = self.described(own, values, alone=False)[0]
+                own = vertex.replace(levels=earlier[name], level_labels=worded.get(name)) if name in earlier else vertex
+                coded, fields = self.described(own, values, alone=False)
                 self.columns[name] = coded.floats()
-                levels.append(coded.levels)
+                levels.append(list(coded.levels))
+                words.append(list(fields.get("level_labels") or coded.levels))
         if self.learns(vertex):
-            found: Fields = (
-                {"item_levels": levels} if vertex.has_levels else {"support": vertex.support or "continuous"}
-            )
-            self.changes[vertex.name] = found
+            found: Fields = {"item_levels": levels, "item_level_labels": None if words == levels else words}
+            self.changes[vertex.name] = found if vertex.has_levels else {"support": vertex.support or "continuous"}
 
     def settled(self, **others: Any) -> Model:
         """The model with all that was learnt, and with `others` as further fields."""

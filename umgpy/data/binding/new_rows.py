@@ -1,16 +1,18 @@
 """Rows that a model has not seen, coded with the levels and constants that it learnt before."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from umgpy.data.binding.bases import LEARNT
 from umgpy.data.binding.binder import Binder, Fields
 from umgpy.data.binding.outcomes import check_known_slots, checked_numbers
 from umgpy.data.binding.predictors import conformed, describe_predictor, require_finite
 from umgpy.data.binding.reshaping import is_long, pivoted, read_rows
+from umgpy.data.binding.respelling import respell
 from umgpy.data.binding.rows import (
     Rows,
     columns_of,
@@ -31,17 +33,21 @@ from umgpy.grammar.findings import Finding, raise_errors
 from umgpy.grammar.model import Model
 
 
-def bind_new(model: Model, data: Any, *, need_outcomes: bool = False, mean_only: bool = False) -> Bound:
+def bind_new(
+    model: Model, data: Any, *, need_outcomes: bool = False, mean_only: bool = False, ids: Iterable[pd.DataFrame] = ()
+) -> Bound:
     """Code other rows as `bind` coded those that gave `model` its levels, centres, scales and knots.
 
     What the model has not learnt yet is learnt from these rows, and `Bound.model` holds it. Rows with a missing
-    predictor are left out (see `Bound.rows`). Clusters may be new: match them by `Units.labels`.
+    predictor are left out (see `Bound.rows`). Clusters may be new: match them by `Units.labels`, which are spelt as
+    the fit's `ids` where they mean the same.
 
     Unless `need_outcomes`, an outcome that is absent or unreadable is NaN, a plate whose id column is absent has no
     entry in `Bound.units`, and rows with a missing id form one new unit. With `mean_only`, variables that reach no
     mean (weights, trials, times, predictors of a variance) may be absent too, and then count as 1 or the first level.
     """
     table, findings = Table(data, columns_read(model)), Findings()
+    respell(model, table, {name: column for each in ids for name, column in each.items()})
     beside = (_beside_the_mean(model) if mean_only else set()) | (model.by_name.keys() - model.in_use)
     read = {vertex.name: columns_of(model, vertex, table) for vertex in data_vertices(model)}
     spare = {name for name in read if name in beside and not all(map(table.has, read[name]))}

@@ -93,6 +93,10 @@ class Table:
             self._taken[name] = self._find(name)
         return self._taken[name]
 
+    def substitute(self, name: str, series: pd.Series) -> None:
+        """Give these values for a column from now on. The frame is left as it is."""
+        self._taken[name] = series
+
     def _find(self, name: str) -> pd.Series:
         matches = self.matches(name)
         if len(matches) == 1:

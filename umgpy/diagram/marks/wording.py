@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Collection, Iterable
 
-from umgpy.diagram.marks.estimates import Estimates, signed
+from umgpy.diagram.marks.estimates import MOST_LISTED, Estimates, signed
 from umgpy.diagram.options import Options
 from umgpy.diagram.typesetting import Label, Line, words, wrapped
 from umgpy.grammar import wording
@@ -174,7 +174,8 @@ class Wording:
         entries: list[Label] = []
         contrasts = self.estimates.contrasts()
         for name, column in self.symbols.meanings.items():
-            label, symbol, stem = self.model.by_name[name].label, self.symbol(name), self.symbols.lettering.stems[name]
+            label = wording.gloss(self.model.by_name[name])
+            symbol, stem = self.symbol(name), self.symbols.lettering.stems[name]
             spellings = (each.base + "".join(each.subscript) for each in (symbol, stem))
             is_spelt = column.replace("_", "") in spellings or read_symbol(column) == stem
             is_part = stem.superscript in (("W",), ("B",))
@@ -188,6 +189,8 @@ class Wording:
         entries = entries[:1] + sorted(entries[1:], key=_in_order) if self.hierarchical else entries
         for name in (name for name in contrasts if name in shown):
             entries.append(_entry(self.symbol(name), contrasts[name]))
+        if (items := self.model.item_plate) and len(items.unit_words) <= MOST_LISTED:
+            entries += [_entry(Symbol(Words(item)), text) for item, text in items.unit_words]
         return entries
 
     def crossing(self) -> list[str]:

@@ -123,7 +123,7 @@ def _with_random(model: Model, new: Vertex, vertices: list[Vertex], edges: list[
     edges = [*edges, *(covariance(peer.name, new.name) for peer in peers)]
     if model.item_plate and model.item_plate.name == home:
         # Once items have a random effect, their responses are one outcome with one set of categories.
-        vertices = [vertex.replace(item_levels=None) if vertex.item_levels else vertex for vertex in vertices]
+        vertices = [v.replace(item_levels=None, item_level_labels=None) if v.item_levels else v for v in vertices]
         plates = [each.replace(units=None) if each.name == home else each for each in plates]
     place = max((k + 1 for k, each in enumerate(vertices) if each.is_latent or each.term is not None), default=0)
     return finished(model, [*vertices[:place], new, *vertices[place:]], edges, plates=plates)

@@ -217,18 +217,18 @@ def _key(writer: Writer) -> list[Line]:
     model, symbols, lines = writer.model, writer.symbols, []
     for name, meaning in symbols.meanings.items():
         vertex, symbol = model.by_name[name], symbols.vertex(name)
-        label = f" ({vertex.label})" if vertex.label and symbols.names != "labels" else ""
+        label = f" ({vertex.label})" if wording.gloss(vertex) and symbols.names != "labels" else ""
         words = meaning + label + _coding(writer, vertex)
         if _is_written(writer, name) and not (isinstance(symbol.base, Words) and words == symbol.base):
             lines.append(Line((symbol,), (":", *remark(words).right)))
     items = [node for node in writer.system.outcomes if node.item is not None]
     if items and not writer.one_item_stands_for_all:
-        lines += [Line((writer.node(node),), (":", Prose(node.name))) for node in items]
+        lines += [Line((writer.node(node),), (":", Prose(wording.outcome(model, node)))) for node in items]
     for plate in symbols.outline.indexed_plates:
         size: Row = (symbols.size(plate.name),)
         if plate.size is not None and not plate.within:
             size += ("=", *number(plate.size))
-        named = [f"{code} is {word}" for code, word in wording.units(model, plate.name).items() if code != word]
+        named = [f"{code} is {word}" for code, word in wording.units(model, plate.name).items() if plate.units]
         counted = (*ONE, ",", "…", ",", *size, *[Prose(f" ({', '.join(named[:MAX_COPIES])})")] * bool(named))
         lines.append(Line((symbols.index(plate.name),), (":", Prose(plate.name + " "), *counted)))
     return lines

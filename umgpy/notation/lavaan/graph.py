@@ -7,7 +7,7 @@ from typing import Any
 from umgpy.errors import ArgumentError, ModelError, UnsupportedError, listing
 from umgpy.grammar.arguments import Namer
 from umgpy.grammar.base import Reference
-from umgpy.grammar.builders import computed, covariance, dependence, latent, observed
+from umgpy.grammar.builders import computed, covariance, covariate, dependence, latent, observed
 from umgpy.grammar.elements import Block, Edge, Plate, Vertex
 from umgpy.grammar.expressions import Expression
 from umgpy.grammar.model import Model
@@ -152,7 +152,7 @@ class _Builder:
                     self.scaled[name] = slots["variance"]
                 slots["variance"] = 0.0 if own != name else None
             if name in level.covariates:
-                yield observed(name, plate=plate)
+                yield covariate(name, plate)
             elif own == name:
                 yield self.outcome(level, name, slots)
             else:

@@ -27,7 +27,7 @@ _GRAMMAR = r"""
 start: side OPERATOR side
 side: "+"? term ("+" term)*
 term: (modifier "*" | initial "?")* (variable | NUMBER)
-variable: NAME (":" NAME)*
+variable: (NAME | STATED) (":" (NAME | STATED))*
 initial: NUMBER | ARITHMETIC
 ?modifier: NUMBER | NAME | STRING | ARITHMETIC | call
 call: FUNCTION argument ("," argument)* ")"
@@ -36,6 +36,7 @@ inner: FUNCTION (NUMBER | NAME | STRING) ("," (NUMBER | NAME | STRING))* ")"
 
 OPERATOR: /=[ \t]*~|<~|~~|~|\|/
 FUNCTION.2: /[a-z]+\s*\(/
+STATED.4: /(factor|I)\(([\w.]+|`[^`\n]+`)\)/
 ARITHMETIC.3: /(sqrt|exp|log)?\((?:[^()]|\([^()]*\))*\)|-?[0-9.]+\s*\/\s*[0-9.]+/
 NAME: /(?:[^\W\d]|\.(?!\d))[\w.]*|`[^`\n]+`/
 NUMBER: /(-\s*)?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?/
