@@ -14,7 +14,6 @@ import pandas as pd
 from umgpy.data import datasets
 from umgpy.data.arrow import with_gaps
 from umgpy.data.labels import set_labels, value_labels, variable_labels
-from umgpy.data.large import is_parquet
 from umgpy.data.names import folded
 from umgpy.data.reading import delimited, layout, stored
 from umgpy.data.reading.request import Request
@@ -110,33 +109,22 @@ def read_data(
     return (_without_codes(frame, request.na) if request.na else frame).copy()
 
 
-def read_columns(path: PathLike, columns: Collection[str] | None, text: Collection[str] = ()) -> pd.DataFrame:
+def read_columns(
+    path: PathLike, columns: Collection[str] | None, text: Collection[str] = (), **options: Any
+) -> pd.DataFrame:
     """The named columns of a file, or all its columns if one is absent.
 
     The `text` columns stay as they were typed, but for the codes that mean missing.
     """
     wanted = None if columns is None else tuple(columns)
-    return _read(Request(local_file(path), wanted, text=tuple(text), na=tuple(MISSING) if text else ()), ())
+    return _read(Request(local_file(path), wanted, text=tuple(text), na=tuple(MISSING) if text else (), **options), ())
 
 
-def read_chunks(
-    path: Path, columns: Collection[str] | None, rows: int, ids: Collection[str] = ()
-) -> Iterator[tuple[pd.DataFrame, int]]:
-    """Each chunk with the rows in the whole file. Only Parquet can be read a part at a time."""
-    if is_parquet(path):
-        request = Request(path, None if columns is None else tuple(columns))
-        with _faults_named(request):
-            yield from stored.parquet_chunks(request, rows)
-    else:
-        try:
-            frame = read_columns(path, columns)
-        except layout.NoRows:
-            return
-        # No one file shows that the ids 1.1 and 1.10 differ, so such ids stay as they were typed.
-        numbers = frame.select_dtypes(float)
-        if typed := [name for name in numbers if folded(name) in map(folded, ids) and (numbers[name] % 1 > 0).any()]:
-            frame = _read(Request(local_file(path), tuple(frame), text=tuple(typed)), ())
-        yield from ((frame.iloc[start : start + rows], len(frame)) for start in range(0, len(frame) or 1, rows))
+def read_chunks(path: Path, columns: Collection[str] | None, rows: int) -> Iterator[tuple[pd.DataFrame, int]]:
+    """A Parquet file a part at a time, each with the rows in the whole file."""
+    request = Request(path, None if columns is None else tuple(columns))
+    with _faults_named(request):
+        yield from stored.parquet_chunks(request, rows)
 
 
 def parquet_shape(path: PathLike) -> tuple[int, list[str]]:

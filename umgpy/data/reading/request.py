@@ -1,7 +1,7 @@
 """What the caller asked of a reader."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +25,8 @@ class Request:
     encoding: str | None = None
     na: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
+    shown_elsewhere: Callable[[str], set[str]] = lambda separator: set()
+    """The decimal marks that the other files of a set show, where they have this separator."""
 
     def fault(self, problem: str, hint: str = "") -> FileError:
         return FileError(f"Cannot read {str(self.path)!r}: {problem}", hint)

@@ -145,7 +145,7 @@ class Cells:
         for column in zip(*self.first_rows, strict=False):
             marks = set(_NUMBER).intersection(*map(marks_of, set(map(str.strip, column)) - missing))
             shown |= marks if len(marks) == 1 else set()
-        return shown
+        return shown or self.request.shown_elsewhere(self.separator)
 
 
 def _first_cells(column: pa.ChunkedArray) -> list[str]:

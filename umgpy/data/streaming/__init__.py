@@ -1,6 +1,7 @@
 """Binding data that are never held whole.
 
 sources   files and Dask frames, as chunks to fold over
+tables    files that are read whole, with the types that they would have as one
 chunks    one chunk through the ordinary binder
 tallies   what a spline or polynomial needs of a column, added across chunks
 skeleton  a few real rows that stand for all

@@ -15,7 +15,7 @@ from umgpy.data.binding.binder import Binder, Fields
 from umgpy.data.binding.evaluation import Evaluator
 from umgpy.data.binding.new_rows import Coder
 from umgpy.data.binding.rows import Rows
-from umgpy.data.binding.table import Findings, Table
+from umgpy.data.binding.table import Findings, Table, fault
 from umgpy.data.binding.units import joined, units_of
 from umgpy.data.binding.values import Values
 from umgpy.data.bound import Units
@@ -104,19 +104,22 @@ class Constants:
     def places(self, cells: Units) -> Array:
         """Each row's position among the cells of all rows."""
         assert self.cells is not None
-        # An id that is text in any file is text in all.
-        ids = [
-            own.map(level_name) if is_numeric_dtype(own.dtype) and not is_numeric_dtype(known.dtype) else own
-            for own, known in zip((own for _, own in cells.ids.items()), self.cells.levels, strict=True)
-        ]
+        ids = [_like(known, own) for (_, own), known in zip(cells.ids.items(), self.cells.levels, strict=True)]
         found = self.cells.get_indexer(pd.MultiIndex.from_arrays(ids))
         if (found < 0).any():
             raise changed_data()
         return cells.grouping.spread(found)
 
 
+def _like(known: pd.Index, ids: pd.Series) -> pd.Series:
+    """A chunk's ids, in the type that all files together gave them."""
+    if is_numeric_dtype(ids.dtype) != is_numeric_dtype(known.dtype):
+        return ids.map(level_name) if is_numeric_dtype(ids.dtype) else pd.to_numeric(ids, errors="coerce")
+    return pd.to_datetime(ids) if known.dtype.kind == "M" else ids
+
+
 def changed_data() -> DataError:
-    return DataError("The data changed between two readings.", "Fit again once nothing writes to them.")
+    return fault("changed", "data", "The data changed between two readings.", "Fit again once nothing writes to them.")
 
 
 def needs_all_rows(expression: Expression) -> bool:

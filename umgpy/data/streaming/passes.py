@@ -23,6 +23,7 @@ from umgpy.data.fingerprint import fingerprint_from
 from umgpy.data.streaming.chunks import Constants, InformedBinder, cells_of, changed_data
 from umgpy.data.streaming.sources import Progress, Source
 from umgpy.data.streaming.survey import Plan, Reducer, Survey
+from umgpy.data.streaming.tables import Retyped
 from umgpy.data.streaming.tallies import Sketch
 from umgpy.errors import DataError
 from umgpy.grammar.elements import Plate, Vertex
@@ -43,6 +44,12 @@ class Stream:
 
     def settle(self, reducer_for: Callable[[Bound], Reducer]) -> tuple[Bound, Survey]:
         """The skeleton under the model that all rows settle, and the sums of `plan.reducer`, which suits it."""
+        while True:
+            with suppress(Retyped):
+                return self._settle(reducer_for)
+            self.plan = Plan(self.plan.model, self.plan.listwise, Constants())
+
+    def _settle(self, reducer_for: Callable[[Bound], Reducer]) -> tuple[Bound, Survey]:
         first = self.plan.summarise(self.source.first(self.columns))
         self.is_scattered = first.n_cells * _ROWS_IN_A_CELL > first.n_rows
         if not first.waiting:
@@ -65,7 +72,10 @@ class Stream:
 
     def again(self, reducer: Reducer) -> Survey:
         """Other sums of the same rows."""
-        survey = self._read(replace(self.plan, reducer=reducer))
+        try:
+            survey = self._read(replace(self.plan, reducer=reducer))
+        except Retyped:
+            raise changed_data() from None
         if survey.failure or survey.n_cells != self.known.n_cells or _mark(survey) != _mark(self.known):
             raise changed_data()
         return survey

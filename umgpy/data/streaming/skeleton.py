@@ -7,17 +7,21 @@ most faults) it decides alike about these, so the ordinary binder serves.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from umgpy.arrays import Array
+from umgpy.data.arrow import EXACT
 from umgpy.data.binding.rows import columns_read
-from umgpy.data.binding.values import Values
+from umgpy.data.binding.values import RowName, Values
 from umgpy.data.labels import set_labels
 from umgpy.data.streaming.chunks import ChunkCoder, PlacedTable, Places
-from umgpy.errors import LimitError
+from umgpy.errors import DataError, LimitError
+from umgpy.grammar.writing import level_name
 from umgpy.grouping import FIRST_LOOKS, Grouping
 
 MOST_LEVELS = 200_000
@@ -38,7 +42,7 @@ class Skeleton:
     def of(cls, binder: ChunkCoder, variables: Mapping[str, Values]) -> "Skeleton":
         cells, table = binder.cells.grouping, binder.rows.table
         assert isinstance(table, PlacedTable)
-        others = np.unique(np.concatenate(list(_witnesses(cells, variables))).astype(np.intp))
+        others = np.unique(np.concatenate(list(_witnesses(cells, variables, binder.rows.name))).astype(np.intp))
         kept = np.append(cells.firsts, others[cells.firsts[cells.of(others)] != others])
         kept = kept if len(binder.rows) == len(table) else binder.rows.positions[kept]
         names = columns_read(binder.model, table)
@@ -48,8 +52,10 @@ class Skeleton:
 
     @classmethod
     def joined(cls, parts: Sequence["Skeleton"]) -> "Skeleton":
-        columns = {name: _joined([part.columns[name] for part in parts]) for name in parts[0].columns}
-        return cls(columns, parts[0].labels, Places.joined([part.places for part in parts]))
+        columns = {name: _joined(name, [part.columns[name] for part in parts]) for name in parts[0].columns}
+        variables = {name: next(filter(None, (part.labels[0][name] for part in parts)), None) for name in columns}
+        values = {name: _value_labels(name, parts) for name in columns}
+        return cls(columns, (variables, values), Places.joined([part.places for part in parts]))
 
     def __len__(self) -> int:
         return len(self.places.origin)
@@ -60,7 +66,7 @@ class Skeleton:
         return PlacedTable(frame, self.places)
 
 
-def _witnesses(cells: Grouping, variables: Mapping[str, Values]) -> Iterator[Any]:
+def _witnesses(cells: Grouping, variables: Mapping[str, Values], row_name: RowName) -> Iterator[Any]:
     count = cells.n_members
     yield np.arange(0, count, max(count // _ORDINARY_ROWS, 1))
     yield _any(lambda rows: _leaders(cells, rows) != np.arange(*rows.indices(count)), count)
@@ -70,7 +76,7 @@ def _witnesses(cells: Grouping, variables: Mapping[str, Values]) -> Iterator[Any
             yield values.extremes.ends
             yield _between(values.data, values.extremes.low, values.extremes.high)
         else:
-            yield _of_each_level(values)
+            yield _of_each_level(values, row_name)
 
 
 def _any(test: Callable[[slice], Array], count: int) -> list[int]:
@@ -100,15 +106,17 @@ def _between(data: Array, low: float, high: float) -> list[int]:
     return _any(lambda rows: (data[rows] > low) & (data[rows] < high), len(data))
 
 
-def _of_each_level(values: Values) -> Array:
+def _of_each_level(values: Values, row_name: RowName) -> Array:
     rows = np.full(len(values.levels) + 1, -1)
     for codes in (values.data[: FIRST_LOOKS[-1]], values.data):
         if (rows[:-1] < 0).any():
             rows[codes[::-1]] = np.arange(len(codes) - 1, -1, -1)
     if len(found := rows[rows >= 0]) > MOST_LEVELS:
+        used = rows[:-1][rows[:-1] >= 0]
+        row = used[np.isnan(values.level_numbers[values.data[used]]).argmax()]  # a stray word, if there is one
         raise LimitError(
             f"{values.name!r} is text or a factor with more than {MOST_LEVELS:,} different values, such as "
-            f"{values.used()[0][:60]!r}.",
+            f"{values.levels[values.data[row]][:60]!r} in {row_name(row)}.",
             "Store numbers as numbers, and give an id a plate of its own.",
         )
     return found
@@ -123,16 +131,64 @@ def _is_numbers(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "fiu"
 
 
-def _joined(parts: Sequence[Any]) -> Any:
+def _value_labels(name: str, parts: Sequence[Skeleton]) -> dict[str, str]:
+    """Those of all files. A label may be reworded from one to the next, but not move to another code."""
+    found: dict[str, str] = {}
+    for part in parts:
+        own, codes = part.labels[1][name], {label: code for code, label in found.items()}
+        for code, label in own.items():
+            if found.get(code, label) != label and own.get(other := codes.get(label), label) != label:
+                raise DataError(
+                    f"In {part.places.origins[0]}, {name!r} codes {label!r} as {code}, but an earlier file as {other}.",
+                    "Give all files the same codes.",
+                )
+        found |= {code: label for code, label in own.items() if code not in found}
+    return found
+
+
+def _joined(name: str, parts: Sequence[Any]) -> Any:
     """Declared categories stay so, even where each chunk declares only its own."""
     types = [part.dtype for part in parts]
     if all(_is_numbers(each) and each == types[0] for each in types):
         return np.concatenate(parts)
-    whole = pd.concat([pd.Series(part, dtype=part.dtype, copy=False) for part in parts], ignore_index=True)
+    columns = [pd.Series(part, dtype=part.dtype, copy=False) for part in parts]
+    if any(each.kind in "fiu" for each in types) and all(map(_holds_numbers, columns)):
+        return _joined_numbers([pd.to_numeric(each) for each in columns])
+    whole = pd.concat(columns, ignore_index=True)
+    if whole.dtype == object and any(each.kind == "M" for each in types) and infer_dtype(whole) == "date":
+        return pd.to_datetime(whole)
     if isinstance(whole.dtype, pd.CategoricalDtype) or not all(isinstance(t, pd.CategoricalDtype) for t in types):
         return whole
+    return whole.astype(_all_categories(name, types))
+
+
+def _holds_numbers(column: pd.Series) -> bool:
+    """Text counts if nothing would be lost, as the zero of 01 would."""
+    if infer_dtype(column) != "string":
+        return column.dtype.kind in "fiu"
+    words = column.dropna().drop_duplicates()
+    numbers = pd.to_numeric(words, errors="coerce")
+    return numbers.notna().all() and list(map(level_name, numbers.tolist())) == words.tolist()
+
+
+def _joined_numbers(columns: Sequence[pd.Series]) -> Any:
+    whole = pd.concat(columns, ignore_index=True)
+    if whole.notna().all() and EXACT <= whole.abs().max() < 2**63 and not (whole % 1).any():
+        return np.concatenate([each.to_numpy(np.int64) for each in columns])  # as floats, long ids would merge
+    return whole
+
+
+def _all_categories(name: str, types: Sequence[pd.CategoricalDtype]) -> pd.CategoricalDtype:
     declared = sorted((each.categories for each in types), key=len, reverse=True)
     levels = declared[0].append(declared[1:]).unique()
-    is_sorted = levels.dtype != object and all(each.is_monotonic_increasing for each in declared)
-    ordered = all(each.ordered for each in types)
-    return whole.astype(pd.CategoricalDtype(levels.sort_values() if is_sorted else levels, ordered))
+    if levels.dtype != object and all(each.is_monotonic_increasing for each in declared):
+        levels = levels.sort_values()
+    if not all(each.ordered for each in types):
+        return pd.CategoricalDtype(levels)
+    import networkx as nx
+
+    steps = nx.DiGraph(pair for each in declared for pair in pairwise(each))
+    steps.add_nodes_from(levels)
+    if not nx.is_directed_acyclic_graph(steps):
+        raise DataError(f"The files put the levels of {name!r} in different orders.", "Give them all the same order.")
+    return pd.CategoricalDtype(list(nx.lexicographical_topological_sort(steps, levels.get_loc)), ordered=True)

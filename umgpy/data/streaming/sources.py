@@ -5,9 +5,8 @@ import os
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote
@@ -20,6 +19,7 @@ from umgpy.data.binding import no_rows
 from umgpy.data.large import is_dask, is_many_files, is_parquet
 from umgpy.data.names import chosen, folded
 from umgpy.data.reading import ENDINGS, local_file, parquet_shape, read_chunks
+from umgpy.data.streaming.tables import Tables
 from umgpy.errors import ArgumentError, FileError, listing
 
 MOST_VALUES_READ_WHOLE = 100_000_000
@@ -48,17 +48,34 @@ class Chunk(NamedTuple):
 @dataclass(frozen=True)
 class Files:
     paths: tuple[Path, ...]
-    ids: tuple[str, ...] = ()
-    """The columns that label units."""
+    tables: Tables
 
     def first(self, columns: Collection[str] | None) -> Chunk:
-        for chunk, _ in self._chunks(columns, _FIRST_ROWS):
+        for chunk, _ in self._chunks(columns, _FIRST_ROWS, keep=True):
             if len(chunk.frame):
                 return chunk
         raise no_rows({}, 0)
 
-    def _chunks(self, columns: Collection[str] | None, rows: int) -> Iterator[tuple[Chunk, float]]:
-        return chain.from_iterable(_chunks(path, columns, rows, self.ids) for path in self.paths)
+    def _chunks(self, columns: Collection[str] | None, rows: int, keep: bool = False) -> Iterator[tuple[Chunk, float]]:
+        """With each one's share of its file's bytes."""
+        for path in self.paths:
+            keys, size, start = _partition_keys(path, columns), path.stat().st_size, 0
+            for frame, total in self._frames(path, columns, keys, rows, keep):
+                if absent := {name: key for name, key in keys.items() if folded(name) not in map(folded, frame)}:
+                    frame = frame.assign(**absent)
+                yield Chunk(frame, repr(str(path)), start), size * len(frame) / total if total else size
+                start += len(frame)
+                del frame  # so that the next takes its memory
+
+    def _frames(
+        self, path: Path, columns: Collection[str] | None, keys: Collection[str], rows: int, keep: bool
+    ) -> Iterator[tuple[pd.DataFrame, int]]:
+        """Each with the rows in the whole file. Only Parquet can be read a part at a time."""
+        if is_parquet(path):
+            own = None if columns is None else [name for name in columns if folded(name) not in map(folded, keys)]
+            yield from read_chunks(path, own, rows)
+        elif (frame := self.tables.read(path, columns, keep)) is not None:
+            yield from ((frame.iloc[start : start + rows], len(frame)) for start in range(0, len(frame), rows))
 
     def fold(
         self,
@@ -175,7 +192,7 @@ def source_of(data: Any, ids: Collection[str] = ()) -> Source:
         if path.resolve() in seen:
             raise ArgumentError(f"{str(path)!r} is named twice, so its rows would count twice.", "Name it once.")
         seen.add(path.resolve())
-    return Files(tuple(paths), tuple(ids))
+    return Files(tuple(paths), Tables(paths, ids))
 
 
 def is_too_large(data: Any, columns: Collection[str]) -> bool:
@@ -216,31 +233,18 @@ def _in_folder(folder: Path) -> list[Path]:
     return [path for path in inside if not any(part[0] in "._" for part in path.relative_to(folder).parts)]
 
 
-def _chunks(
-    path: Path, columns: Collection[str] | None, rows: int, ids: Collection[str]
-) -> Iterator[tuple[Chunk, float]]:
-    """With each one's share of the file's bytes."""
-    keys, size, start = _partition_keys(path, columns), path.stat().st_size, 0
-    own = None if columns is None else [name for name in columns if folded(name) not in map(folded, keys)]
-    for frame, total in read_chunks(path, own, rows, ids):
-        if absent := {name: value for name, value in keys.items() if name not in frame.columns}:
-            frame = frame.assign(**absent)
-        yield Chunk(frame, repr(str(path)), start), size * len(frame) / total if total else size
-        start += len(frame)
-        del frame  # so that the next takes its memory
-
-
 def _partition_keys(path: Path, columns: Collection[str] | None) -> dict[str, Any]:
-    """A partitioned Parquet data set keeps some columns in its folders' names, as in year=2020/part-0.parquet."""
-    if not is_parquet(path):
-        return {}
+    """A partitioned data set keeps some columns in its folders' names, as in year=2020/part-0.parquet."""
     pairs = (map(unquote, part.split("=", 1)) for part in path.parent.parts if "=" in part)
     wanted = {name: text for name, text in pairs if columns is None or folded(name) in map(folded, columns)}
-    stored = set(map(folded, parquet_shape(path)[1])) if wanted else ()
+    stored = set(map(folded, parquet_shape(path)[1])) if wanted and is_parquet(path) else ()
     return {name: _key(text) for name, text in wanted.items() if folded(name) not in stored}
 
 
 def _key(text: str) -> Any:
-    if text == "__HIVE_DEFAULT_PARTITION__":
-        return float("nan")
-    return int(text) if text.removeprefix("-").isdecimal() and str(int(text)) == text else text
+    """A number only if it is written as programs write one, so that the ids 01 and 1 stay apart."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            if str(kind(text)) == text:
+                return kind(text)
+    return {"__HIVE_DEFAULT_PARTITION__": float("nan"), "true": True, "false": False}.get(text, text)
