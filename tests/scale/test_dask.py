@@ -10,7 +10,7 @@ from support.large import assert_same_fit, pupils, scores, split
 from support.workers import process_pool
 
 import umgpy as umg
-from umgpy.errors import DataError, FitError, UnsupportedError
+from umgpy.errors import ArgumentError, DataError, FitError, UnsupportedError
 
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
@@ -59,6 +59,8 @@ def test_what_cannot_be_spread_is_refused(client, frame):
         umg.fit("passed ~ x + (1 | school) + (1 | area)", spread, family="bernoulli")
     with pytest.raises(UnsupportedError, match="only fit streams a Dask frame"):
         umg.eda(SLOPES, spread)
+    with pytest.raises(ArgumentError, match="not Series"):
+        umg.fit(SLOPES, spread.y)
 
 
 def test_faults_come_back_from_the_workers(client, frame):
@@ -86,6 +88,8 @@ def test_replicates_do_not_depend_on_the_workers(client, frame):
         for executor in (pool, client.get_executor()):
             for found, expected in zip(results(executor), alone, strict=True):
                 pd.testing.assert_frame_equal(found, expected, rtol=1e-9)
+        with pytest.raises(ArgumentError, match="cannot be sent to other processes"):
+            umg.bootstrap(fit, 2, statistic=lambda fit: fit.loglik, executor=pool)
 
 
 def test_a_worker_that_dies_midway_costs_only_time(client, frame, tmp_path):

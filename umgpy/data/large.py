@@ -9,7 +9,7 @@ from umgpy.errors import UnsupportedError
 
 
 def is_dask(data: Any) -> bool:
-    return hasattr(data, "to_delayed") and hasattr(data, "columns")
+    return hasattr(data, "to_delayed") and getattr(data, "ndim", None) == 2 and hasattr(data, "columns")
 
 
 def is_many_files(data: Any) -> bool:

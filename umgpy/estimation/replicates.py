@@ -1,8 +1,9 @@
 """Running many seeded replicates, here or on an executor, with the same result either way."""
 
+import pickle
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, as_completed
+from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -38,6 +39,8 @@ def replicate(
     For an executor with processes the task must be picklable. `progress` is the title of the bar.
     """
     require_executor(executor)
+    if isinstance(executor, ProcessPoolExecutor):
+        _require_picklable(task)
     seeds = np.random.SeedSequence(generator(rng).integers(2**63, size=4).tolist()).spawn(count)
     size = 1 if executor is None else -(-count // _BATCHES)
     batches = [seeds[first : first + size] for first in range(0, count, size)]
@@ -58,6 +61,16 @@ def replicate(
             for future in futures:
                 future.cancel()
         return [result for future in futures for result in future.result()]
+
+
+def _require_picklable(task: Any) -> None:
+    try:
+        pickle.dumps(task)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise ArgumentError(
+            f"The work cannot be sent to other processes: {error}.",
+            "Define statistic= with def at the top of a module, or use threads or Dask, which take a lambda.",
+        ) from error
 
 
 def _run(task: Callable[[np.random.Generator], _Result], seeds: Sequence[np.random.SeedSequence]) -> list[_Result]:
