@@ -57,6 +57,12 @@ def test_clusters_are_called_by_their_labels(mixed, tmp_path):
     assert "school_label" not in umg.fit(mixed, CLEAN).effects("school")
 
 
+def test_a_diagram_without_estimates_lists_the_value_labels(survey, tmp_path):
+    for model in (MIXED, umg.from_lavaan("score ~ hours", group="region")):
+        drawn = umg.draw(umg.compile(model, survey).model).save(tmp_path / "d.svg")
+        assert "North, Mid and South" in drawn.read_text()
+
+
 def test_dummies_and_transformations_keep_their_labels(mixed, survey):
     assert mixed.labels["private"] == "Sector (1 = Fees)"
     labels = umg.fit("log(score) ~ scale(hours)", survey).labels

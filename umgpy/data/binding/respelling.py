@@ -4,7 +4,7 @@ One file holds the id "01" where the next holds 1, and a code with its label whe
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal, InvalidOperation
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ from umgpy.grammar.writing import level_name
 class Known(NamedTuple):
     """What a fit saw in one column."""
 
-    codes: Collection[str]
+    codes: Iterable[str]
     words: Mapping[str, str]
     were_numbers: bool = False
 
@@ -32,8 +32,7 @@ def respell(model: Model, table: Table, ids: Mapping[str, pd.Series]) -> None:
     """Make the table give its columns in the model's spelling. `ids` has the id columns of the fit's units."""
     known = dict(_known(model))
     for name, own in ids.items():
-        words = known[name].words if name in known else {}
-        known[name] = Known(set(map(level_name, own.unique().tolist())), words, is_numeric_dtype(own))
+        known[name] = Known(map(level_name, own), known[name].words if name in known else {}, is_numeric_dtype(own))
     for name in (name for name in known if len(table.matches(name)) == 1):
         series, labels = table.series(name), table.value_labels(name)
         are_numbers = is_numeric_dtype(series) and not is_bool_dtype(series)
@@ -64,11 +63,11 @@ def _known(model: Model) -> Iterator[tuple[str, Known]]:
 
 
 def _meant(name: str, found: list[str], labels: Mapping[str, str], are_numbers: bool, known: Known) -> list[str]:
-    by_word, by_number = defaultdict(list), defaultdict(list)
+    codes, by_word, by_number = set(known.codes), defaultdict(list), defaultdict(list)
     for code, word in known.words.items():
         by_word[word].append(code)
     # Text on both sides is taken at its word, so "01" and "1" stay distinct.
-    for code in known.codes if are_numbers != known.were_numbers else ():
+    for code in codes if are_numbers != known.were_numbers else ():
         by_number[_number(code)].append(code)
     present, meant = set(found), []
     for value in found:
@@ -82,9 +81,9 @@ def _meant(name: str, found: list[str], labels: Mapping[str, str], are_numbers: 
                 f"{name!r} holds the number {value}, which could be the fitted data's {listing(sorted(alike), 'or')}."
             )
             raise fault("levels", name, message, f"Keep the column as text, as with read_data(path, text=[{name!r}]).")
-        others = [word] if word in known.codes else by_word.get(word, [])
+        others = [word] if word in codes else by_word.get(word, [])
         others = others or [code for code in alike if code not in present]
-        meant.append(others[0] if len(others) == 1 and value not in known.codes else value)
+        meant.append(others[0] if len(others) == 1 and value not in codes else value)
     return meant
 
 

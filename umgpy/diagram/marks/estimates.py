@@ -113,10 +113,14 @@ class Estimates:
         return notes + [f"Values from the top: {'; '.join(self.usual_parts)}."] * bool(self.usual_parts)
 
     def contrasts(self) -> dict[str, str]:
-        """By categorical variable, which levels its numbers compare. Without that their signs cannot be read."""
-        if not self.owned:
-            return {}
+        """By categorical variable, which levels its numbers compare. Without that their signs cannot be read.
+
+        Where no numbers are shown, the value labels of a predictor or of the one outcome.
+        """
         model = self.model
+        if not self.owned:
+            labelled = (v for v in model.vertices if v.level_labels and not (v.is_outcome and model.outcomes[1:]))
+            return {v.name: wording.series(wording.levels(model, v.name), MOST_LISTED) for v in labelled}
         compared = [
             v for v in model.outcomes if v.distribution and v.distribution.family in ("bernoulli", "multinomial")
         ]

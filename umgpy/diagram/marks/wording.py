@@ -191,6 +191,9 @@ class Wording:
             entries.append(_entry(self.symbol(name), contrasts[name]))
         if (items := self.model.item_plate) and len(items.unit_words) <= MOST_LISTED:
             entries += [_entry(Symbol(Words(item)), text) for item, text in items.unit_words]
+        for plate in (each for each in self.model.plates if each.units and each.unit_words and each is not items):
+            groups = wording.series(wording.units(self.model, plate.name).values(), MOST_LISTED)
+            entries += [_entry(Symbol(Words(plate.name)), groups)] * (not self.estimates.owned)
         return entries
 
     def crossing(self) -> list[str]:
