@@ -27,7 +27,15 @@ def save(model: "Model | Fit | str", path: PathLike) -> Path:
     if (ending := ending_of(path)) in _OTHER_FORMATS:
         hint = "End the name in .json. Diagrams, tables and reports have their own save, as in draw(model).save(path)."
         raise ArgumentError(f"save writes JSON, not {ending}.", hint)
-    graph = as_written(model)
+    graph, record = as_written(model), {}
+    if not isinstance(model, Model | str):
+        from umgpy.results.fit import Fit
+        from umgpy.results.record import record_of
+
+        if not isinstance(model, Fit):
+            raise ArgumentError(f"save takes a model or a fit, not {type(model).__name__}.", "Give its .model.")
+        graph = graph.replace(plates=model.graph.plates)  # with the labels of the clusters' ids
+        record["fit"] = record_of(model, for_file=True).model_dump(mode="json")
     content = graph.model_dump(mode="json", exclude_defaults=True)
     # What decides an element's meaning is written even where it is the default.
     content["vertices"] = [
@@ -35,14 +43,7 @@ def save(model: "Model | Fit | str", path: PathLike) -> Path:
         for v, own in zip(graph.vertices, content.get("vertices", ()), strict=True)
     ]
     content["edges"] = [{"kind": e.kind} | own for e, own in zip(graph.edges, content.get("edges", ()), strict=True)]
-    content = {"format_version": FORMAT_VERSION, "badge": graph.badge} | content
-    if not isinstance(model, Model | str):
-        from umgpy.results.fit import Fit
-        from umgpy.results.record import record_of
-
-        if not isinstance(model, Fit):
-            raise ArgumentError(f"save takes a model or a fit, not {type(model).__name__}.", "Give its .model.")
-        content["fit"] = record_of(model, for_file=True).model_dump(mode="json")
+    content = {"format_version": FORMAT_VERSION, "badge": graph.badge} | content | record
     return write_file(path, _one_element_a_line(content))
 
 

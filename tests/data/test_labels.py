@@ -144,3 +144,14 @@ def test_ids_that_are_typed_differently_stay_distinct():
     assert fit.predict({"school": [1, 2]}).tolist() == [own["1"], own["02"]]
     with pytest.raises(umg.DataError, match=r"'1.1' or '1.10'"):
         fit.predict({"school": [1.10]})
+
+
+def test_the_names_of_clusters_go_with_a_saved_fit_and_not_with_its_model(tmp_path):
+    data, formula = umg.datasets.load("sleepstudy").astype({"Subject": int}), "Reaction ~ Days + (1 | Subject)"
+    data.attrs["value_labels"] = {"Subject": {308: "Patient Q"}}
+    fit = umg.fit(formula, data)
+    for model in (fit.model, umg.from_formula(formula, data)):
+        path = umg.save(model, tmp_path / "model.json")
+        assert "Patient Q" not in path.read_text(encoding="utf-8") and umg.load(path) == model
+    opened = umg.load(umg.save(fit, tmp_path / "fit.json"))
+    assert opened.model == fit.model and "Patient Q" in opened.effects("Subject")["Subject_label"].tolist()

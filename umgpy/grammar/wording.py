@@ -51,6 +51,14 @@ def units(model: Model, plate: str) -> dict[str, str]:
     return dict(zip(words, _told_apart(tuple(words.values()), tuple(words)), strict=True))
 
 
+def unnamed_clusters(model: Model) -> Model:
+    """Without the words for clusters whose ids it does not hold: a model is shared, and they may be people's names."""
+    named = [p for p in model.plates if p.unit_words and not (p.units or p.items or p is model.item_plate)]
+    return (
+        model.replace(plates=[p.replace(unit_words=()) if p in named else p for p in model.plates]) if named else model
+    )
+
+
 def unit_names(model: Model, ids: "pd.DataFrame") -> list[str]:
     """Each row of ids as in "North:7"."""
     plates = {plate.column: plate.name for plate in model.plates}

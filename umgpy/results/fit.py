@@ -17,6 +17,7 @@ from umgpy.grammar.findings import Finding
 from umgpy.grammar.model import Model
 from umgpy.grammar.parameters import ParameterMap
 from umgpy.grammar.system import System
+from umgpy.grammar.wording import unnamed_clusters
 from umgpy.likelihood.compiled import Compiled
 from umgpy.results import hypotheses, items, league, marginal, parameter_table, prediction, profile_intervals, variance
 from umgpy.results.basis import Basis, Fresh
@@ -86,7 +87,7 @@ class Fit:
     @cached_property
     def model(self) -> Model:
         """The graph as the data settled it, carrying the estimates."""
-        return self.graph.replace(values=parameter_table.model_values(self))
+        return unnamed_clusters(self.graph).replace(values=parameter_table.model_values(self))
 
     @property
     def graph(self) -> Model:

@@ -19,6 +19,7 @@ from umgpy.data.bound import Bound
 from umgpy.errors import ArgumentError, DataError, LimitError, require_choice
 from umgpy.grammar.findings import Finding, raise_errors
 from umgpy.grammar.model import Model
+from umgpy.grammar.wording import unnamed_clusters
 
 __all__ = ["bind", "bind_loosely", "bind_new", "columns_read", "data_findings", "described", "recomputed"]
 
@@ -37,7 +38,7 @@ def bind(model: Model, data: Any, *, missing: str | None = None) -> Bound:
 
 def described(model: Model, data: Any) -> Model:
     """The model as the data settle it, even if they are too few to fit it."""
-    return bind_loosely(model, data).model
+    return unnamed_clusters(bind_loosely(model, data).model)
 
 
 def bind_loosely(model: Model, data: Any) -> Bound:
