@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,8 @@ def parquet_chunks(request: Request, rows: int | None) -> Iterator[tuple[pd.Data
         names, total, start = [name for name in wanted if name not in ranges], source.metadata.num_rows, 0
         # Handing the columns to a pool of one thread only costs time.
         options = {"columns": names, "use_threads": pa.cpu_count() > 1}
-        tables = map(pa.table, source.iter_batches(rows, **options)) if rows and total else [source.read(**options)]
+        size = ceil(total / ceil(total / rows)) if rows and total else None  # equal chunks take the least memory
+        tables = map(pa.table, source.iter_batches(size, **options)) if size else [source.read(**options)]
         for table in tables:
             frame = to_pandas(table)
             for name in ranges.keys() & set(wanted):

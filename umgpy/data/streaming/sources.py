@@ -99,6 +99,7 @@ class Files:
                 if len(parts) > 500 or held > max(2 * merged, _LEAST_MERGED):
                     parts, held = [merge(parts)], 0
                     merged = len(parts[0])
+        pa.default_memory_pool().release_unused()  # for NumPy, which the merge and the search draw on
         return merge(parts)
 
 
