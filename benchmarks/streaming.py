@@ -4,6 +4,7 @@ Each side runs in a process of its own, on one thread, so that the peak memory i
 """
 
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -36,6 +37,7 @@ def write_pupils(rows: int, schools: int, shuffled: bool) -> tempfile.TemporaryD
         math = 50 + intercepts[school] + (2 + slopes[school]) * homework + 5 * rng.normal(size=len(place))
         table = pa.table({"math": math, "homework": homework, "school": school})
         pq.write_table(table, Path(folder.name) / f"pupils-{start // ROWS_IN_A_FILE:03}.parquet")
+    os.sync()  # or the writing would go on while the first side is timed
     return folder
 
 
