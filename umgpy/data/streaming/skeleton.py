@@ -7,21 +7,18 @@ most faults) it decides alike about these, so the ordinary binder serves.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
 
 from umgpy.arrays import Array
-from umgpy.data.arrow import EXACT
 from umgpy.data.binding.rows import columns_read
 from umgpy.data.binding.values import RowName, Values
 from umgpy.data.labels import set_labels
 from umgpy.data.streaming.chunks import ChunkCoder, PlacedTable, Places
+from umgpy.data.streaming.columns import concatenated, taken
 from umgpy.errors import DataError, LimitError
-from umgpy.grammar.writing import level_name
 from umgpy.grouping import FIRST_LOOKS, Grouping
 
 MOST_LEVELS = 200_000
@@ -46,13 +43,13 @@ class Skeleton:
         kept = np.append(cells.firsts, others[cells.firsts[cells.of(others)] != others])
         kept = kept if len(binder.rows) == len(table) else binder.rows.positions[kept]
         names = columns_read(binder.model, table)
-        columns = {name: _taken(table.series(name), kept) for name in names}
+        columns = {name: taken(table.series(name), kept) for name in names}
         labels = {name: table.label(name) for name in names}, {name: table.value_labels(name) for name in names}
         return cls(columns, labels, table.places.take(kept))
 
     @classmethod
     def joined(cls, parts: Sequence["Skeleton"]) -> "Skeleton":
-        columns = {name: _joined(name, [part.columns[name] for part in parts]) for name in parts[0].columns}
+        columns = {name: concatenated(name, [part.columns[name] for part in parts]) for name in parts[0].columns}
         variables = {name: next(filter(None, (part.labels[0][name] for part in parts)), None) for name in columns}
         values = {name: _value_labels(name, parts) for name in columns}
         return cls(columns, (variables, values), Places.joined([part.places for part in parts]))
@@ -122,15 +119,6 @@ def _of_each_level(values: Values, row_name: RowName) -> Array:
     return found
 
 
-def _taken(column: pd.Series, rows: Array) -> Any:
-    return column.to_numpy()[rows] if _is_numbers(column.dtype) else column.array.take(rows)
-
-
-def _is_numbers(dtype: Any) -> bool:
-    """As NumPy holds them, which spares pandas' checks."""
-    return isinstance(dtype, np.dtype) and dtype.kind in "fiu"
-
-
 def _value_labels(name: str, parts: Sequence[Skeleton]) -> dict[str, str]:
     """Those of all files. A label may be reworded from one to the next, but not move to another code."""
     found: dict[str, str] = {}
@@ -144,51 +132,3 @@ def _value_labels(name: str, parts: Sequence[Skeleton]) -> dict[str, str]:
                 )
         found |= {code: label for code, label in own.items() if code not in found}
     return found
-
-
-def _joined(name: str, parts: Sequence[Any]) -> Any:
-    """Declared categories stay so, even where each chunk declares only its own."""
-    types = [part.dtype for part in parts]
-    if all(_is_numbers(each) and each == types[0] for each in types):
-        return np.concatenate(parts)
-    columns = [pd.Series(part, dtype=part.dtype, copy=False) for part in parts]
-    if any(each.kind in "fiu" for each in types) and all(map(_holds_numbers, columns)):
-        return _joined_numbers([pd.to_numeric(each) for each in columns])
-    whole = pd.concat(columns, ignore_index=True)
-    if whole.dtype == object and any(each.kind == "M" for each in types) and infer_dtype(whole) == "date":
-        return pd.to_datetime(whole)
-    if isinstance(whole.dtype, pd.CategoricalDtype) or not all(isinstance(t, pd.CategoricalDtype) for t in types):
-        return whole
-    return whole.astype(_all_categories(name, types))
-
-
-def _holds_numbers(column: pd.Series) -> bool:
-    """Text counts if nothing would be lost, as the zero of 01 would."""
-    if infer_dtype(column) != "string":
-        return column.dtype.kind in "fiu"
-    words = column.dropna().drop_duplicates()
-    numbers = pd.to_numeric(words, errors="coerce")
-    return numbers.notna().all() and list(map(level_name, numbers.tolist())) == words.tolist()
-
-
-def _joined_numbers(columns: Sequence[pd.Series]) -> Any:
-    whole = pd.concat(columns, ignore_index=True)
-    if whole.notna().all() and EXACT <= whole.abs().max() < 2**63 and not (whole % 1).any():
-        return np.concatenate([each.to_numpy(np.int64) for each in columns])  # as floats, long ids would merge
-    return whole
-
-
-def _all_categories(name: str, types: Sequence[pd.CategoricalDtype]) -> pd.CategoricalDtype:
-    declared = sorted((each.categories for each in types), key=len, reverse=True)
-    levels = declared[0].append(declared[1:]).unique()
-    if levels.dtype != object and all(each.is_monotonic_increasing for each in declared):
-        levels = levels.sort_values()
-    if not all(each.ordered for each in types):
-        return pd.CategoricalDtype(levels)
-    import networkx as nx
-
-    steps = nx.DiGraph(pair for each in declared for pair in pairwise(each))
-    steps.add_nodes_from(levels)
-    if not nx.is_directed_acyclic_graph(steps):
-        raise DataError(f"The files put the levels of {name!r} in different orders.", "Give them all the same order.")
-    return pd.CategoricalDtype(list(nx.lexicographical_topological_sort(steps, levels.get_loc)), ordered=True)
