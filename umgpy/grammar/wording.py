@@ -79,6 +79,11 @@ def outcome(model: Model, node: Node) -> str:
     return variable(model, node.vertex)
 
 
+def threshold(model: Model, node: Node, place: int) -> str:
+    """The two categories that it parts, as in "Never|Sometimes"."""
+    return "|".join(categories(model, node)[place : place + 2])
+
+
 def categories(model: Model, node: Node) -> tuple[str, ...]:
     if node.item is not None and node.levels and (words := model.by_name[node.vertex].item_level_labels):
         return _told_apart(words[node.item], node.levels)

@@ -65,7 +65,7 @@ def _category_labels(model: Model, system: System, uses: Mapping[object, int]) -
             and levels
             and (name, levels) != (node.name, node.levels)
         ):
-            step = "|".join(levels[term.category : term.category + 2])
+            step = wording.threshold(model, node, term.category)
             chance = f"P({name} = {levels[term.category]})"
             yield term.coefficient, f"{name}: {step}" if term.slot == "thresholds" else chance
 

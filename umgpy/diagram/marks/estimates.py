@@ -214,7 +214,7 @@ def _levels_of(model: Model, node: Node, term: Term) -> list[str]:
     columns = [wording.levels(model, c.vertex)[c.index] if c.form == "indicator" else c.part for c in term.feature]
     levels = wording.categories(model, node)
     if term.slot == "thresholds" and node.distribution.family == "ordinal" and levels:
-        return ["|".join(levels[term.category : term.category + 2]), *columns]
+        return [wording.threshold(model, node, term.category), *columns]
     if node.distribution.family not in PER_CATEGORY:
         return columns
     if not node.observed:
