@@ -3,7 +3,7 @@
 import pickle
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
+from concurrent.futures import Executor, as_completed
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -39,8 +39,8 @@ def replicate(
     For an executor with processes the task must be picklable. `progress` is the title of the bar.
     """
     require_executor(executor)
-    if isinstance(executor, ProcessPoolExecutor):
-        _require_picklable(task)
+    if executor is not None:
+        _require_sendable(task, executor)
     seeds = np.random.SeedSequence(generator(rng).integers(2**63, size=4).tolist()).spawn(count)
     size = 1 if executor is None else -(-count // _BATCHES)
     batches = [seeds[first : first + size] for first in range(0, count, size)]
@@ -63,7 +63,11 @@ def replicate(
         return [result for future in futures for result in future.result()]
 
 
-def _require_picklable(task: Any) -> None:
+def _require_sendable(task: Any, executor: Executor) -> None:
+    from concurrent.futures import ProcessPoolExecutor  # which loads multiprocessing
+
+    if not isinstance(executor, ProcessPoolExecutor):
+        return
     try:
         pickle.dumps(task)
     except (pickle.PicklingError, AttributeError, TypeError) as error:

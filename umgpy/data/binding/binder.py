@@ -129,7 +129,7 @@ class Binder:
         """A dummy stays a number, and so has no levels to carry its value labels."""
         label, values = self.rows.table.label(column), self.rows.columns[column]
         is_number = self.uses.get(vertex.name) == "predictor" and vertex.is_covariate and not vertex.has_levels
-        one = values.labels.get("1") if is_number and values.is_numeric else None
+        one = values.labels.get("1") if is_number and values.is_numeric and self.learns(vertex) else None
         if one and folded(one) != folded(label or column) and np.isin(values.data, (0, 1)).all():
             return f"{label or column} (1 = {one})"
         return label

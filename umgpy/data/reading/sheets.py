@@ -3,6 +3,7 @@
 import datetime
 import zipfile
 from collections.abc import Iterable, Iterator
+from functools import cache, partial
 from typing import Any
 from xml.etree import ElementTree
 
@@ -41,12 +42,14 @@ def read(request: Request) -> pd.DataFrame:
 
 
 def _chosen_sheet(book: CalamineWorkbook, request: Request) -> Grid:
+    open_document_merges = cache(partial(_open_document_merges, request))
+
     def grid(name: str) -> Grid:
         try:
             sheet = book.get_sheet_by_name(name, load_merged_cells=True)
-            merges: Iterable[Merge] = sheet.merged_cell_ranges
+            merges = sheet.merged_cell_ranges
         except MergedCellsNotSupported:
-            sheet, merges = book.get_sheet_by_name(name, load_merged_cells=False), _open_document_merges(request, name)
+            sheet, merges = book.get_sheet_by_name(name, load_merged_cells=False), open_document_merges().get(name, [])
         return _unmerged(sheet.to_python(skip_empty_area=False), merges)
 
     sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
@@ -69,18 +72,22 @@ def _chosen_sheet(book: CalamineWorkbook, request: Request) -> Grid:
     return grids[request.only(found, None, "sheet", "sheet with data")]
 
 
-def _open_document_merges(request: Request, name: str) -> Iterator[Merge]:
-    """Calamine cannot tell them."""
+def _open_document_merges(request: Request) -> dict[str | None, list[Merge]]:
+    """By sheet. Calamine cannot tell them."""
     content = zipfile.Path(request.path, "content.xml").read_bytes()
     sheets = ElementTree.fromstring(content).iter(f"{_TABLE}table") if b"rows-spanned" in content else ()
-    for sheet in (each for each in sheets if each.get(f"{_TABLE}name") == name):
-        top = 0
-        for row in sheet.iter(f"{_TABLE}table-row"):
-            left = 0
-            for cell in row:
-                yield (top, left), (top + _count(cell, "rows-spanned") - 1, left + _count(cell, "columns-spanned") - 1)
-                left += _count(cell, "columns-repeated")
-            top += _count(row, "rows-repeated")
+    return {sheet.get(f"{_TABLE}name"): list(_merged_down(sheet)) for sheet in sheets}
+
+
+def _merged_down(sheet: ElementTree.Element) -> Iterator[Merge]:
+    top = 0
+    for row in sheet.iter(f"{_TABLE}table-row"):
+        left = 0
+        for cell in row:
+            if (height := _count(cell, "rows-spanned")) > 1:
+                yield (top, left), (top + height - 1, left + _count(cell, "columns-spanned") - 1)
+            left += _count(cell, "columns-repeated")
+        top += _count(row, "rows-repeated")
 
 
 def _count(element: ElementTree.Element, what: str) -> int:
